@@ -5,19 +5,16 @@
 #![doc(hidden)]
 
 pub mod cli;
-#[cfg(feature = "kube")]
-pub mod cluster;
-pub mod conn;
-mod daemon;
-mod doctor;
-mod forward;
-pub mod io;
-mod manifests;
+mod control;
+mod notice;
 mod observe;
-mod pair;
+#[cfg(feature = "kube")]
+pub mod plugin;
 pub mod policy;
+pub mod proxy;
 pub mod settings;
+mod sync;
 mod sys;
 pub mod text;
 mod tls;
-mod upstream;
+mod tools;

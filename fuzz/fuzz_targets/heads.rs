@@ -9,7 +9,7 @@ use doorstep::policy::client::{Caller, Trust};
 use doorstep::policy::peers::{AllowList, NetSet, Peer};
 use doorstep::policy::request::{self, Verdict};
 use doorstep::policy::{HttpRules, response};
-use doorstep::settings::{Upstream, values};
+use doorstep::settings::{UpstreamAddress, values};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version};
 
 const PEER: &str = "192.0.2.10";
@@ -30,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::array::from_fn(|bit| choices & (1 << bit) != 0);
     let rules = HttpRules {
         public_urls: values::public_url(&format!("https://{PUBLIC}/app")).into_iter().filter(|_| has_url).collect(),
-        upstream_site: (has_url && rewrites_host).then(|| Upstream::parse("127.0.0.1:9119").unwrap().site()),
+        upstream_site: (has_url && rewrites_host).then(|| UpstreamAddress::parse("127.0.0.1:9119").unwrap().site()),
         emit_forwarded,
         ..HttpRules::default()
     };

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    doorstep::cluster::main()
+    doorstep::plugin::main()
 }

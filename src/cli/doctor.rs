@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::output::{self, Exit, Failure, Palette};
 use super::source::SettingsArgs;
-use crate::doctor::{self, Check, Line, Outcome};
 use crate::settings::{self, Files};
 use crate::text::printable;
+use crate::tools::doctor::{self, Check, Line, Outcome};
 
 const REMEDY_INDENT: &str = "           ";
 const WIDTH: usize = 80;

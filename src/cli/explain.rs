@@ -15,7 +15,7 @@ use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{self, Verdict};
 use crate::policy::{MAX_FIELDS, MAX_HEAD_BYTES};
-use crate::settings::{App, Files, Listen, Mode, Settings, allow_file};
+use crate::settings::{AppSettings, Files, Listen, Mode, Settings, allow_file};
 use crate::text::{self, printable};
 
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     Ok(if is_fine { Exit::Fine } else { Exit::Failed })
 }
 
-fn explain(args: &Args, settings: &Settings, app: &App) -> Report {
+fn explain(args: &Args, settings: &Settings, app: &AppSettings) -> Report {
     let peer = Peer::new(args.peer);
     let mut report = Report { app: app.name.clone(), peer: peer.to_string(), verdict: "closed", ..Report::default() };
     let filed = settings.allow_file.as_deref().filter(|_| app.allow.is_none()).map(allow_file::read).transpose();
@@ -130,7 +130,7 @@ fn explain(args: &Args, settings: &Settings, app: &App) -> Report {
 fn explain_request(
     args: &Args,
     settings: &Settings,
-    app: &App,
+    app: &AppSettings,
     caller: &Caller,
     report: &mut Report,
 ) -> Result<(), Refusal> {

@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::output::{self, Exit, Failure, Palette};
 use super::source::SettingsArgs;
-use crate::manifests::object::yaml_stream;
-use crate::manifests::options::Options;
-use crate::manifests::{self, Generated, kustomize};
 use crate::settings::{Files, Problem, notices};
 use crate::text::printable;
+use crate::tools::manifests::object::yaml_stream;
+use crate::tools::manifests::options::Options;
+use crate::tools::manifests::{self, Generated, kustomize};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::observe::notice::Notice;
+use crate::notice::Notice;
 use crate::settings::{Invalid, Problem, notices};
 use crate::text::{self, printable};
 

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Exit, Failure, Palette};
-use crate::manifests::names;
-use crate::pair::secrets::{DEFAULT_NAME, Placement};
-use crate::pair::{self, Action, CLIENT_NAME, Paired, SERVER_NAME};
 use crate::text::{printable, shell_path};
+use crate::tools::manifests::names;
+use crate::tools::pair::secrets::{DEFAULT_NAME, Placement};
+use crate::tools::pair::{self, Action, CLIENT_NAME, Paired, SERVER_NAME};
 
 const INSTALLED: &str = "/etc/doorstep/tls";
 

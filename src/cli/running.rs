@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::output::{self, Exit, Failure, Palette};
 use super::source::SettingsArgs;
-use crate::daemon::{self, control};
+use crate::control::client as control;
+use crate::proxy::daemon;
 use crate::settings::keys::Key;
 use crate::settings::{self, Fault, Files};
 use crate::text::printable;

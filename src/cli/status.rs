@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::output::{self, Exit, Failure, Palette};
 use super::running::ControlArgs;
-use crate::daemon::control;
-use crate::observe::status::{AppStatus, Status};
+use crate::control::client as control;
+use crate::control::status::{AppStatus, Status};
 use crate::text::{self, printable};
 
 pub fn run(args: ControlArgs) -> Result<Exit, Failure> {

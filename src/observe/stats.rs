@@ -8,14 +8,14 @@ use std::time::Instant;
 use http::StatusCode;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::status::{Counts, RecentClient, RefusedPeer};
 use super::strangers::Strangers;
 use super::throttle::{Skipped, Throttle};
-use crate::io::lock;
+use crate::control::status::{Counts, RecentClient, RefusedPeer};
 use crate::policy::client::Client;
 use crate::policy::fields::LoginFields;
 use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
+use crate::sync::lock;
 
 /// The last is for requests whose client left before an answer.
 const CLASSES: [&str; 6] = ["1xx", "2xx", "3xx", "4xx", "5xx", "canceled"];

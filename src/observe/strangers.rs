@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::status::RefusedPeer;
+use crate::control::status::RefusedPeer;
 use crate::policy::peers::Peer;
 
 const REMEMBERED: usize = 64;

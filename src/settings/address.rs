@@ -82,7 +82,7 @@ impl fmt::Display for Listen {
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Upstream {
+pub struct UpstreamAddress {
     pub target: Target,
     /// The app speaks HTTP/2 without TLS.
     pub is_h2c: bool,
@@ -98,7 +98,7 @@ pub enum Target {
     Echo,
 }
 
-impl Upstream {
+impl UpstreamAddress {
     pub fn parse(text: &str) -> Result<Self, Fault> {
         let fault = |remedy: &str| Fault::new(format!("`{text}` is not an upstream"), remedy);
         let (is_h2c, rest) = strip_keyword(text, "h2c://").map_or((false, text), |rest| (true, rest));
@@ -163,7 +163,7 @@ impl fmt::Display for Target {
     }
 }
 
-impl fmt::Display for Upstream {
+impl fmt::Display for UpstreamAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.is_h2c { "h2c://" } else { "" }, self.target)
     }

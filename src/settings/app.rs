@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use super::keys::{KEYS, Key, Scope};
 use super::reader::Reader;
-use super::{Fault, Files, Listen, Target, Upstream, values};
+use super::{Fault, Files, Listen, Target, UpstreamAddress, values};
 use crate::policy::HttpRules;
 use crate::policy::peers::NetSet;
 use crate::tls::{self, TlsFiles};
 
 #[derive(Debug)]
-pub struct App {
+pub struct AppSettings {
     pub name: String,
     /// Never empty.
     pub listen: Vec<Listen>,
-    pub upstream: Upstream,
+    pub upstream: UpstreamAddress,
     pub allow_remote_upstream: bool,
     pub mode: Mode,
     /// Replaces the top-level lists.
@@ -54,7 +54,7 @@ pub struct Timeouts {
     pub response: Option<Duration>,
 }
 
-impl App {
+impl AppSettings {
     /// After a problem was recorded, a key may have a stand-in, so that clashes with other apps are found too.
     pub(super) fn read(reader: &mut Reader, name: String, has_shared_list: bool, files: Files) -> Self {
         require(reader, "listen", "eth0:9119");
@@ -66,7 +66,7 @@ impl App {
         if listen.as_ref().is_some_and(Vec::is_empty) {
             reader.reject("listen", Fault::new("the list is empty", "give an address such as eth0:9119"));
         }
-        let upstream = reader.one("upstream", Upstream::parse);
+        let upstream = reader.one("upstream", UpstreamAddress::parse);
         let allow_remote_upstream = reader.switch("allow_remote_upstream");
         if let Some(remote) = upstream.as_ref().filter(|upstream| upstream.is_remote() && !allow_remote_upstream) {
             let remedy = "point it at 127.0.0.1, or set allow_remote_upstream = true if that is meant";
@@ -101,7 +101,7 @@ impl App {
             proxy_protocol: reader.switch("proxy_protocol"),
             tls: read_tls(reader, files),
             listen: listen.unwrap_or_default(),
-            upstream: upstream.unwrap_or(Upstream { target: Target::Echo, is_h2c: false }),
+            upstream: upstream.unwrap_or(UpstreamAddress { target: Target::Echo, is_h2c: false }),
             mode: mode.unwrap_or(Mode::Http),
             allow_remote_upstream,
             send_proxy_protocol,
@@ -117,7 +117,7 @@ fn require(reader: &mut Reader, name: &str, example: &str) {
     }
 }
 
-fn check_tcp_mode(reader: &mut Reader, upstream: Option<&Upstream>, sends: Option<ProxyVersion>) {
+fn check_tcp_mode(reader: &mut Reader, upstream: Option<&UpstreamAddress>, sends: Option<ProxyVersion>) {
     let only_http = |what| Fault::new(format!("{what} does nothing in tcp mode"), "remove it, or set mode = \"http\"");
     for key in KEYS.iter().filter(|key| key.scope == Scope::Http) {
         if reader.is_set(key.name) {
@@ -135,11 +135,11 @@ fn check_tcp_mode(reader: &mut Reader, upstream: Option<&Upstream>, sends: Optio
     reader.warn("mode", Fault::new(what, remedy));
 }
 
-fn read_http_rules(reader: &mut Reader, upstream: Option<&Upstream>) -> HttpRules {
+fn read_http_rules(reader: &mut Reader, upstream: Option<&UpstreamAddress>) -> HttpRules {
     let public_urls = reader.list("public_url", values::public_url);
     let rewrites_host = reader.one("host_header", |text| values::keyword(text, [("keep", false), ("upstream", true)]));
     let rules = HttpRules {
-        upstream_site: upstream.filter(|_| rewrites_host == Some(true)).map(Upstream::site),
+        upstream_site: upstream.filter(|_| rewrites_host == Some(true)).map(UpstreamAddress::site),
         allow_origins: reader.list("allow_origins", values::origin).unwrap_or_default(),
         pass_headers: reader.list("pass_headers", values::header_pattern).unwrap_or_default(),
         strip_headers: reader.list("strip_headers", values::header_pattern).unwrap_or_default(),

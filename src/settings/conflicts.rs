@@ -1,7 +1,7 @@
 //! Listeners that collide, and upstreams that lead back to the proxy.
 
 use super::reader::Reader;
-use super::{App, Fault, Listen, Settings};
+use super::{AppSettings, Fault, Listen, Settings};
 
 pub fn check(settings: &Settings, reader: &mut Reader) {
     let apps = settings.apps.iter().flat_map(|app| app.listen.iter().map(|listen| (Some(app.name.as_str()), listen)));
@@ -16,7 +16,8 @@ pub fn check(settings: &Settings, reader: &mut Reader) {
     }
     for app in &settings.apps {
         reader.enter(Some(&app.name));
-        let next = |from: &App| settings.apps.iter().map(|app| &**app).find(|to| reached(from, &to.listen).is_some());
+        let next =
+            |from: &AppSettings| settings.apps.iter().map(|app| &**app).find(|to| reached(from, &to.listen).is_some());
         let mut chain = std::iter::successors(next(app), |from| next(from)).take(settings.apps.len());
         if reached(app, &app.listen).is_some() || chain.any(|reached| reached.name == app.name) {
             let what = format!("the upstream {} leads back to this listener", app.upstream);
@@ -31,7 +32,7 @@ pub fn check(settings: &Settings, reader: &mut Reader) {
 }
 
 /// The listener that this app's upstream would connect to.
-fn reached<'a>(app: &App, listeners: &'a [Listen]) -> Option<&'a Listen> {
+fn reached<'a>(app: &AppSettings, listeners: &'a [Listen]) -> Option<&'a Listen> {
     let addresses = app.upstream.addresses();
     listeners.iter().find(|listen| {
         // A wildcard covers only this machine, and a remote upstream may use the same port on another.

@@ -16,8 +16,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use address::{Listen, Target, Upstream};
-pub use app::{App, Mode, ProxyVersion, Timeouts};
+pub use address::{Listen, Target, UpstreamAddress};
+pub use app::{AppSettings, Mode, ProxyVersion, Timeouts};
 pub use layers::{DEFAULT_FILE, Sources};
 pub use problem::{Fault, Invalid, Problem, notices};
 use reader::Reader;
@@ -44,7 +44,7 @@ pub struct Settings {
     pub log_level: LevelFilter,
     pub access_log: bool,
     /// Never empty, and sorted by name.
-    pub apps: Vec<Arc<App>>,
+    pub apps: Vec<Arc<AppSettings>>,
     /// What is valid, but risky.
     pub warnings: Vec<Problem>,
 }
@@ -93,7 +93,7 @@ impl Settings {
         };
         for name in reader.app_names() {
             reader.enter(Some(&name));
-            settings.apps.push(Arc::new(App::read(&mut reader, name, has_shared_list, files)));
+            settings.apps.push(Arc::new(AppSettings::read(&mut reader, name, has_shared_list, files)));
         }
         conflicts::check(&settings, &mut reader);
         reader.enter(None);
@@ -116,7 +116,7 @@ impl Settings {
     }
 
     /// An app's whole allow-list, given what `allow_file` holds now.
-    pub fn allow_list(&self, app: &App, filed: &Arc<NetSet>) -> AllowList {
+    pub fn allow_list(&self, app: &AppSettings, filed: &Arc<NetSet>) -> AllowList {
         match &app.allow {
             Some(own) => AllowList { listed: own.clone(), filed: Arc::default() },
             None => self.shared_list(filed),
@@ -124,7 +124,7 @@ impl Settings {
     }
 
     /// Who may reach an app, in a few words.
-    pub fn describe_peers(&self, app: &App) -> String {
+    pub fn describe_peers(&self, app: &AppSettings) -> String {
         const SHOWN: usize = 6;
         let nets = app.allow.as_ref().unwrap_or(&self.allow).nets();
         let more = (nets.len() > SHOWN).then(|| format!("{} more", nets.len() - SHOWN));

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::keys::{KEYS, Key, Scope};
 use super::layers::full_key;
-use super::{App, Mode, ProxyVersion, Settings};
+use super::{AppSettings, Mode, ProxyVersion, Settings};
 
 fn texts<T: ToString>(items: &[T]) -> Vec<String> {
     items.iter().map(T::to_string).collect()
@@ -43,7 +43,7 @@ pub fn to_json(settings: &Settings) -> Value {
     })
 }
 
-fn app_to_json(app: &App) -> Value {
+fn app_to_json(app: &AppSettings) -> Value {
     let tls = app.tls.as_ref().map(|tls| {
         json!({
             "cert": path(&tls.cert),

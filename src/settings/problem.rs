@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::observe::notice::Notice;
+use crate::notice::Notice;
 pub use crate::text::Fault;
 use crate::text::printable;
 

@@ -1,0 +1,53 @@
+//! Asking the running proxy: a line with a command goes in, and JSON comes out.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::status::{ReloadReport, Status};
+
+/// The longest that a command may take, at either end. A reload may read a long `allow_file` from an SD card.
+pub const TIME_LIMIT: Duration = Duration::from_secs(30);
+const QUICK: Duration = Duration::from_secs(5);
+
+pub const IS_OFF: &str = "control_socket is none, so the proxy cannot be asked";
+
+pub fn status(path: &Path) -> io::Result<Status> {
+    ask(path, "status", QUICK * 2)
+}
+
+pub fn reload(path: &Path) -> io::Result<ReloadReport> {
+    ask(path, "reload", TIME_LIMIT)
+}
+
+pub fn health(path: &Path) -> io::Result<()> {
+    ask::<bool>(path, "health", QUICK).map(drop)
+}
+
+fn ask<T: DeserializeOwned>(path: &Path, command: &str, limit: Duration) -> io::Result<T> {
+    let mut socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    // The write time-out also bounds a connect to a stopped process whose queue is full.
+    socket.set_write_timeout(Some(limit))?;
+    socket.set_read_timeout(Some(limit))?;
+    socket.connect(&SockAddr::unix(path)?)?;
+    socket.write_all(format!("{command}\n").as_bytes())?;
+    let mut answer = Vec::new();
+    socket.take(16 << 20).read_to_end(&mut answer)?;
+    serde_json::from_slice(&answer).map_err(|_| io::Error::other("it closed the socket without an answer"))
+}
+
+/// Why a command got no answer, with what to try.
+pub fn explain(path: &Path, error: &io::Error) -> String {
+    let path = path.display();
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
+            format!("no doorstep is running on {path}; start it, or name its socket with --control-socket")
+        }
+        ErrorKind::PermissionDenied => format!("{path} is only for root and the proxy's own user; try sudo"),
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("the doorstep on {path} did not answer in time"),
+        _ => format!("cannot ask the doorstep on {path}: {error}"),
+    }
+}

@@ -1,0 +1,4 @@
+//! The control socket's messages, and the client that sends them. The server is in `proxy/daemon`.
+
+pub mod client;
+pub mod status;

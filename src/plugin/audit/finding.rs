@@ -1,0 +1,109 @@
+//! What a check comes back with: findings, and the gaps in what it could see.
+
+use kube::core::ObjectMeta;
+use serde::Serialize;
+
+use super::checks::Check;
+use super::snapshot::Listed;
+use crate::plugin::api::ApiError;
+use crate::plugin::gitops::Owner;
+use crate::plugin::object::{Kind, ObjectRef};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Something is broken now.
+    Fault,
+    /// It works today, but may break or expose something.
+    Risk,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub id: Check,
+    pub severity: Severity,
+    pub object: ObjectRef,
+    pub problem: String,
+    pub why: &'static str,
+    pub remedy: String,
+    /// Run in order, these clear the finding. Empty where that takes a decision or a change elsewhere.
+    pub commands: Vec<String>,
+}
+
+impl Finding {
+    pub fn advise(&mut self, sentence: impl AsRef<str>) -> &mut Self {
+        if !self.remedy.is_empty() {
+            self.remedy.push(' ');
+        }
+        self.remedy.push_str(sentence.as_ref());
+        self
+    }
+
+    pub fn run(&mut self, commands: impl IntoIterator<Item = String>) -> &mut Self {
+        self.commands.extend(commands);
+        self
+    }
+
+    /// Warns that an edit to the object will not last, if a tool applies it.
+    pub fn edits(&mut self, kind: Kind, meta: &ObjectMeta) -> &mut Self {
+        match Owner::of(&kind.of(meta), meta) {
+            Some(owner) => self.advise(format!("Change its source too, or {owner} will undo this.")),
+            None => self,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Forbidden,
+    Failed,
+    NotInstalled,
+    /// What the check looks at is not in the audited namespaces, or not yet filled in.
+    Absent,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Gap {
+    pub id: Check,
+    pub reason: Reason,
+    /// What could not be seen.
+    pub subject: String,
+    pub message: String,
+}
+
+/// Collects one check's results.
+pub struct Outcome {
+    check: Check,
+    pub findings: Vec<Finding>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Outcome {
+    pub fn new(check: Check) -> Self {
+        Self { check, findings: Vec::new(), gaps: Vec::new() }
+    }
+
+    /// The only way to a list's items, so that no check can mistake a failed list for an empty one.
+    pub fn read<'a, T>(&mut self, listed: &'a Listed<T>) -> Option<&'a [T]> {
+        listed.items(|subject, error| {
+            let reason = match error {
+                ApiError::NotInstalled => Reason::NotInstalled,
+                ApiError::Forbidden(_) => Reason::Forbidden,
+                ApiError::NotFound | ApiError::Failed(_) => Reason::Failed,
+            };
+            self.gap(reason, subject, &error.to_string());
+        })
+    }
+
+    pub fn gap(&mut self, reason: Reason, subject: &str, message: &str) {
+        self.gaps.push(Gap { id: self.check, reason, subject: subject.into(), message: message.into() });
+    }
+
+    pub fn report(&mut self, object: ObjectRef, problem: String) -> &mut Finding {
+        let (id, index) = (self.check, self.findings.len());
+        let (severity, why) = id.impact();
+        self.findings.push(Finding { id, severity, object, problem, why, remedy: String::new(), commands: Vec::new() });
+        &mut self.findings[index]
+    }
+}

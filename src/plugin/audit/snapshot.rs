@@ -1,0 +1,157 @@
+//! Everything that the checks look at, fetched once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::{Endpoints, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde::de::DeserializeOwned;
+
+use super::checks::Check;
+use crate::plugin::Error;
+use crate::plugin::api::{ApiError, Cluster, Resource, Scope, concurrently};
+use crate::plugin::data_owners::DataOwners;
+use crate::plugin::gitops::{argocd, flux};
+use crate::plugin::object::{ENDPOINTS, Kind, Live, NAMESPACE, Object, SECRET, SERVICE, SLICE};
+use crate::plugin::routes::{self, Route};
+
+/// A list, or why there is none.
+pub struct Listed<T> {
+    subject: String,
+    result: Result<Vec<T>, ApiError>,
+}
+
+impl<T> Listed<T> {
+    fn new(subject: impl ToString, result: Result<Vec<T>, ApiError>) -> Self {
+        Self { subject: subject.to_string(), result }
+    }
+
+    pub fn items(&self, on_failure: impl FnOnce(&str, &ApiError)) -> Option<&[T]> {
+        self.result.as_deref().map_err(|error| on_failure(&self.subject, error)).ok()
+    }
+}
+
+/// A list that no chosen check needs.
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self::new("a list", Err(ApiError::Failed("it was not fetched".into())))
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// The audited namespace, or `None` for all.
+    pub namespace: Option<String>,
+    pub services: Listed<Service>,
+    pub slices: Listed<EndpointSlice>,
+    pub endpoints: Listed<Endpoints>,
+    pub secrets: Listed<Live>,
+    pub applications: Listed<Object>,
+    /// One list for each kind of route.
+    pub routes: Vec<Listed<Route>>,
+    /// The Services of other namespaces that routes point into.
+    pub foreign_services: BTreeMap<String, Listed<Service>>,
+    /// For each kind, the objects that carry Flux's marks.
+    pub flux_objects: Vec<Listed<Live>>,
+    /// The Kustomizations of each namespace that those marks name.
+    pub kustomizations: BTreeMap<String, Listed<Object>>,
+    /// `None` if they could not be read, or if there is no Flux object to judge by them.
+    pub claim_owners: Option<DataOwners>,
+}
+
+impl Snapshot {
+    pub async fn fetch(cluster: &Cluster, scope: Scope<'_>, checks: &[Check]) -> Result<Self, Error> {
+        use Check::*;
+        // A misspelt namespace would look clean. Someone who may not read namespaces has to go without this guard.
+        if let Some(namespace) = scope
+            && let Ok(None) = cluster.get(&NAMESPACE.named("", namespace)).await
+        {
+            return Err(Error::Failed(format!("there is no namespace {namespace}")));
+        }
+
+        let wanted = |users: &[Check]| users.iter().any(|check| checks.contains(check));
+        let mut snapshot = Self { namespace: scope.map(str::to_owned), ..Self::default() };
+        if checks.iter().any(|check| !matches!(check, FluxOrphan | FluxPaused | ArgocdExcludedSlice | SharedSecret)) {
+            snapshot.services = list(cluster, SERVICE, scope).await;
+        }
+        if wanted(&[EndpointWiring, StalePodEndpoints]) {
+            snapshot.slices = list(cluster, SLICE, scope).await;
+        }
+        if wanted(&[StalePodEndpoints]) {
+            snapshot.endpoints = list(cluster, ENDPOINTS, scope).await;
+        }
+        if wanted(&[SharedSecret]) {
+            snapshot.secrets = Listed::new(SECRET, cluster.list_metadata(SECRET, scope, |_| true).await);
+        }
+        if wanted(&[ArgocdExcludedSlice]) {
+            // Applications live in Argo CD's namespace, not in the one that they fill.
+            snapshot.applications = list(cluster, argocd::APPLICATION, None).await;
+        }
+        if wanted(&[EndpointWiring]) {
+            snapshot.fetch_routes(cluster, scope).await;
+        }
+        if wanted(&[FluxOrphan, FluxPaused]) {
+            snapshot.fetch_flux(cluster, scope).await;
+        }
+        Ok(snapshot)
+    }
+
+    async fn fetch_routes(&mut self, cluster: &Cluster, scope: Scope<'_>) {
+        self.routes = concurrently(routes::KINDS, async |(kind, paths)| {
+            let read = |objects: Vec<Object>| objects.iter().map(|object| Route::new(*kind, paths, object)).collect();
+            Listed::new(kind, cluster.list(*kind, scope).await.map(read))
+        })
+        .await;
+        let targets = fetched(&self.routes).flat_map(|route| &route.backends).map(|to| to.service.namespace.clone());
+        let foreign = targets.filter(|namespace| scope.is_some_and(|audited| audited != namespace));
+        self.foreign_services = list_in_each(cluster, SERVICE, foreign.collect()).await;
+    }
+
+    /// Flux can apply any kind, so this reads the metadata of them all.
+    async fn fetch_flux(&mut self, cluster: &Cluster, scope: Scope<'_>) {
+        if let Err(error) = cluster.catalog.find(flux::KUSTOMIZATION) {
+            self.flux_objects = vec![Listed::new(flux::KUSTOMIZATION, Err(error))];
+            return;
+        }
+        // Endpoints inherit their Service's labels, and have no owner reference to show it.
+        let relevant = |resource: &&Resource| {
+            let in_scope = resource.namespaced || scope.is_none();
+            resource.stored && in_scope && resource.kind != "Event" && resource.kind() != ENDPOINTS
+        };
+        let marked = |object: &Object| {
+            flux::kustomization_of(&object.metadata).is_some() || flux::NO_RECONCILE.is_on(&object.metadata)
+        };
+        self.flux_objects = concurrently(cluster.catalog.resources().filter(relevant), async |resource| {
+            Listed::new(resource.kind(), cluster.list_metadata(resource.kind(), scope, marked).await)
+        })
+        .await;
+        for group in &cluster.catalog.unavailable_groups {
+            self.flux_objects.push(Listed::new(group, Err(ApiError::Failed("its extension server is down".into()))));
+        }
+        let owners = fetched(&self.flux_objects).filter_map(|live| flux::kustomization_of(&live.meta));
+        let namespaces = owners.map(|owner| owner.namespace).collect();
+        self.kustomizations = list_in_each(cluster, flux::KUSTOMIZATION, namespaces).await;
+        if fetched(&self.flux_objects).next().is_some() {
+            self.claim_owners = DataOwners::of_claims(cluster, scope).await.ok();
+        }
+    }
+}
+
+fn fetched<T>(lists: &[Listed<T>]) -> impl Iterator<Item = &T> {
+    lists.iter().flat_map(|listed| listed.result.iter().flatten())
+}
+
+async fn list<T: DeserializeOwned>(cluster: &Cluster, kind: Kind<'_>, scope: Scope<'_>) -> Listed<T> {
+    Listed::new(kind, cluster.list(kind, scope).await)
+}
+
+async fn list_in_each<T: DeserializeOwned>(
+    cluster: &Cluster,
+    kind: Kind<'_>,
+    namespaces: BTreeSet<String>,
+) -> BTreeMap<String, Listed<T>> {
+    let fetch = async |namespace: String| {
+        let listed = Listed::new(format!("{kind} in {namespace}"), cluster.list(kind, Some(&namespace)).await);
+        (namespace, listed)
+    };
+    concurrently(namespaces, fetch).await.into_iter().collect()
+}

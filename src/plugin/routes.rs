@@ -1,0 +1,82 @@
+//! The Services that each kind of route points at.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::plugin::object::{Kind, Meta, Object, ObjectRef, SERVICE, find, string};
+
+const GATEWAY: &str = "gateway.networking.k8s.io";
+const TRAEFIK: &str = "traefik.io";
+
+/// Each kind, and where its spec names Services.
+pub const KINDS: &[(Kind, &[&str])] = &[
+    (Kind("networking.k8s.io", "Ingress"), &["defaultBackend.service", "rules.http.paths.backend.service"]),
+    (Kind(TRAEFIK, "IngressRoute"), &["routes.services"]),
+    (Kind(TRAEFIK, "IngressRouteTCP"), &["routes.services"]),
+    (Kind(TRAEFIK, "IngressRouteUDP"), &["routes.services"]),
+    (Kind(TRAEFIK, "TraefikService"), &["weighted.services", "mirroring", "mirroring.mirrors"]),
+    (Kind(GATEWAY, "HTTPRoute"), &["rules.backendRefs"]),
+    (Kind(GATEWAY, "GRPCRoute"), &["rules.backendRefs"]),
+    (Kind("projectcontour.io", "HTTPProxy"), &["routes.services", "tcpproxy.services"]),
+];
+
+pub struct Route {
+    pub object: ObjectRef,
+    pub backends: BTreeSet<Backend>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Backend {
+    pub service: ObjectRef,
+    pub port: Option<Port>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Port {
+    Number(i64),
+    Name(String),
+}
+
+impl Route {
+    pub fn new(kind: Kind, paths: &[&str], route: &Object) -> Self {
+        let references = paths.iter().flat_map(|path| find(&route.spec, path));
+        let backends = references.filter_map(|reference| Backend::new(reference, route.metadata.namespace()));
+        Self { object: kind.of(&route.metadata), backends: backends.collect() }
+    }
+}
+
+impl Backend {
+    /// `None` if the reference is not to a Kubernetes Service.
+    fn new(reference: &Value, route_namespace: &str) -> Option<Self> {
+        let name = reference["name"].as_str()?;
+        let port = Port::new(&reference["port"]);
+        let other_kind =
+            !matches!(string(&reference["kind"]), "" | "Service") || !string(&reference["group"]).is_empty();
+        // Traefik's `api@internal`, and the AWS controller's actions.
+        let pseudo_service = name.contains('@') || matches!(&port, Some(Port::Name(name)) if name == "use-annotation");
+        let namespace = reference["namespace"].as_str().filter(|given| !given.is_empty()).unwrap_or(route_namespace);
+        (!other_kind && !pseudo_service).then(|| Self { service: SERVICE.named(namespace, name), port })
+    }
+}
+
+impl Port {
+    fn new(port: &Value) -> Option<Self> {
+        match port {
+            Value::Number(number) => number.as_i64().map(Self::Number),
+            Value::String(name) => Some(Self::Name(name.clone())),
+            Value::Object(_) => Self::new(&port["number"]).or_else(|| Self::new(&port["name"])),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => write!(f, "{name:?}"),
+        }
+    }
+}

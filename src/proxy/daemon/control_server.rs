@@ -1,0 +1,86 @@
+//! The proxy's end of the control socket: a line with a command goes in, and JSON comes out.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::Request;
+use super::report::Report;
+use crate::control::client::TIME_LIMIT;
+
+/// Dropping it closes the socket and removes its file.
+pub(super) struct ControlSocket {
+    path: PathBuf,
+    task: JoinHandle<()>,
+}
+
+impl ControlSocket {
+    pub fn open(path: &Path, requests: mpsc::Sender<Request>) -> Result<Self, String> {
+        let listener =
+            bind(path).map_err(|error| format!("cannot open the control socket {}: {error}", path.display()))?;
+        let task = tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => drop(tokio::spawn(timeout(TIME_LIMIT, serve(stream, requests.clone())))),
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        });
+        Ok(Self { path: path.to_owned(), task })
+    }
+}
+
+impl Drop for ControlSocket {
+    fn drop(&mut self) {
+        self.task.abort();
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn bind(path: &Path) -> io::Result<UnixListener> {
+    if let Ok(found) = fs::symlink_metadata(path) {
+        if !found.file_type().is_socket() {
+            return Err(io::Error::other("a file that is not a socket is in its place"));
+        }
+        match std::os::unix::net::UnixStream::connect(path) {
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+            Err(error) => return Err(error),
+            Ok(_) => return Err(io::Error::other("another doorstep is running on it")),
+        }
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    // Nobody can connect before `listen`, so there is no moment in which others could.
+    fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+    socket.listen(16)?;
+    UnixListener::from_std(socket.into())
+}
+
+async fn serve(mut stream: UnixStream, requests: mpsc::Sender<Request>) -> Option<()> {
+    let caller = stream.peer_cred().ok()?.uid();
+    if caller != 0 && caller != rustix::process::geteuid().as_raw() {
+        return None;
+    }
+    let mut command = String::new();
+    BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut command).await.ok()?;
+    let answer = match command.trim() {
+        "health" => serde_json::to_vec(&Report::ask(&requests).await.map(|_| true)?),
+        "status" => serde_json::to_vec(&Report::ask(&requests).await?.into_status().await),
+        "reload" => {
+            let (reply, report) = oneshot::channel();
+            requests.send(Request::Reload(reply)).await.ok()?;
+            serde_json::to_vec(&report.await.ok()?)
+        }
+        _ => return None,
+    };
+    stream.write_all(&answer.ok()?).await.ok()
+}

@@ -1,0 +1,83 @@
+//! `/metrics` and `/healthz`, for loopback and for allowed peers.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, HeaderValue};
+use http::{Method, Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, mpsc};
+use tracing::warn;
+
+use super::Request;
+use super::report::Report;
+use super::served::Served;
+use crate::observe::metrics;
+use crate::observe::throttle::Throttle;
+use crate::policy::peers::{AllowList, Peer};
+use crate::proxy::conn::Accepted;
+use crate::proxy::forward::plain_text;
+use crate::sync::lock;
+
+/// Scrapes are outside `max_connections`, so that an overload can be seen, and have small limits of their own.
+const MAX_SCRAPES: usize = 16;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct MetricsServer {
+    requests: mpsc::Sender<Request>,
+    scrapes: Arc<Semaphore>,
+    lists: Vec<AllowList>,
+    refusals: Arc<Mutex<Throttle>>,
+}
+
+impl MetricsServer {
+    pub(super) fn new(requests: mpsc::Sender<Request>) -> Self {
+        Self { requests, scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)), lists: Vec::new(), refusals: Arc::default() }
+    }
+
+    pub fn admitting(&self, apps: &[Served]) -> Self {
+        Self { lists: apps.iter().map(|served| served.route.allow.clone()).collect(), ..self.clone() }
+    }
+
+    /// One request a connection, so each is admitted anew.
+    pub fn dispatch(&self, accepted: Accepted) {
+        let peer = Peer::new(accepted.from.ip());
+        if !peer.ip().is_loopback() && self.lists.iter().all(|list| list.admit(peer).is_none()) {
+            if let Some(skipped) = lock(&self.refusals).admit() {
+                warn!(%peer, "refused {peer} on metrics_listen, which serves only loopback and allowed peers{skipped}");
+            }
+            return;
+        }
+        let Ok(scrape) = self.scrapes.clone().try_acquire_owned() else { return };
+        let Ok(socket) = TcpStream::from_std(accepted.socket) else { return };
+        let requests = self.requests.clone();
+        tokio::spawn(async move {
+            let service = service_fn(|request| answer(request.into_parts().0, &requests));
+            let mut builder = http1::Builder::new();
+            builder.keep_alive(false).max_buf_size(16 << 10).auto_date_header(false);
+            let _ = tokio::time::timeout(TIME_LIMIT, builder.serve_connection(TokioIo::new(socket), service)).await;
+            drop(scrape);
+        });
+    }
+}
+
+async fn answer(head: http::request::Parts, requests: &mpsc::Sender<Request>) -> Result<Response<String>, Infallible> {
+    let path = head.uri.path();
+    if !matches!(head.method, Method::GET | Method::HEAD) || !matches!(path, "/metrics" | "/healthz") {
+        return Ok(plain_text(StatusCode::NOT_FOUND, "try GET /metrics or GET /healthz\n".into()));
+    }
+    Ok(match Report::ask(requests).await {
+        None => plain_text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
+        Some(_) if path == "/healthz" => plain_text(StatusCode::OK, "ok\n".into()),
+        Some(report) => {
+            let mut response = plain_text(StatusCode::OK, report.into_metrics());
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(metrics::CONTENT_TYPE));
+            response
+        }
+    })
+}

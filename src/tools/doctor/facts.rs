@@ -1,0 +1,185 @@
+//! What was seen, before anything is made of it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::answer::Answer;
+use super::known::Known;
+use crate::control::status::Status;
+use crate::policy::host::Site;
+use crate::policy::peers::NetSet;
+use crate::settings::{Listen, UpstreamAddress};
+use crate::text::Fault;
+use crate::tls::Validity;
+
+pub struct Machine {
+    pub now: SystemTime,
+    /// When the settings file was last changed.
+    pub settings_changed: Option<SystemTime>,
+    pub proxy: Proxy,
+    /// Every listening TCP socket, or why they could not be listed.
+    pub sockets: Result<Vec<Socket>, String>,
+    /// The names of the interfaces that have an address.
+    pub interfaces: Result<Vec<String>, String>,
+    pub allow_file: Option<Result<Arc<NetSet>, Fault>>,
+    pub metrics: Vec<Entry>,
+}
+
+impl Machine {
+    pub fn filed(&self) -> Arc<NetSet> {
+        self.allow_file.clone().and_then(Result::ok).unwrap_or_default()
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = &Socket> + Clone {
+        self.sockets.iter().flatten()
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        if let Proxy::Running(status) = &self.proxy { Some(status) } else { None }
+    }
+
+    /// Whether the proxy that answered listens there.
+    pub fn is_served(&self, address: SocketAddr) -> bool {
+        self.status().is_some_and(|status| {
+            status.apps.iter().flat_map(|app| &app.listeners).chain(&status.metrics_listeners).any(|a| *a == address)
+        })
+    }
+}
+
+pub enum Proxy {
+    Running(Box<Status>),
+    /// Nothing listens on this control socket.
+    Absent(PathBuf),
+    /// The socket is another user's, or is switched off.
+    Forbidden(String),
+    Silent(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+}
+
+#[derive(Debug)]
+pub struct Socket {
+    pub address: SocketAddr,
+    pub uid: u32,
+    /// Empty if they are another user's, and we are not root.
+    pub holders: Vec<Process>,
+}
+
+impl Socket {
+    pub fn doorstep(&self) -> Option<&Process> {
+        self.holders.iter().find(|holder| holder.name == "doorstep")
+    }
+
+    /// systemd holds sockets on behalf of others, so any other holder says more.
+    pub fn holder(&self) -> Option<&Process> {
+        self.holders.iter().find(|holder| holder.name != "systemd")
+    }
+
+    pub fn overlaps(&self, address: SocketAddr) -> bool {
+        Listen::Address(self.address).covers(address) || Listen::Address(address).covers(self.address)
+    }
+
+    /// Whether the proxy's connections to the app would land here.
+    pub fn serves(&self, upstream: &UpstreamAddress) -> bool {
+        upstream.addresses().into_iter().any(|address| Listen::Address(self.address).covers(address))
+    }
+
+    pub fn owner(&self) -> String {
+        let named =
+            self.holder().or(self.holders.first()).map(|holder| format!("{} (pid {})", holder.name, holder.pid));
+        named.unwrap_or_else(|| format!("a program of user {}", self.uid))
+    }
+}
+
+/// An entry of `listen`, with the addresses that it stands for now.
+pub struct Entry {
+    pub listen: Listen,
+    pub addresses: Vec<(SocketAddr, Binding)>,
+}
+
+pub enum Binding {
+    Free,
+    Taken,
+    Missing,
+    Unknown(String),
+}
+
+pub struct AppFacts {
+    pub entries: Vec<Entry>,
+    pub upstream: Reach,
+    pub tls: Option<TlsFacts>,
+}
+
+pub enum Reach {
+    /// The upstream is `echo`.
+    BuiltIn,
+    Down(String),
+    /// A unix socket that is not for this user.
+    Forbidden,
+    Up(Probe),
+}
+
+#[derive(Default)]
+pub struct Probe {
+    /// Behind a unix socket, if we may see what it has open.
+    pub process: Option<Process>,
+    pub known: Option<&'static Known>,
+    /// `None` if nothing was sent.
+    pub speech: Option<Speech>,
+    /// One for each public host. Empty unless the app speaks the HTTP that the settings say.
+    pub surveys: Vec<Survey>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Speech {
+    Http1,
+    Http2,
+    Tls,
+    /// With the start of what it said.
+    Other(String),
+    Closes,
+    Silent,
+}
+
+impl Speech {
+    pub fn expected_of(upstream: &UpstreamAddress) -> Self {
+        if upstream.is_h2c { Self::Http2 } else { Self::Http1 }
+    }
+}
+
+pub struct Survey {
+    pub site: Site,
+    pub front: Trial,
+    /// A path of a known app that only a logged-in user should get.
+    pub private: Option<Trial>,
+}
+
+/// One anonymous GET as the proxy would send it and, where that helps to find a cause, its variants.
+pub struct Trial {
+    pub rewrites_host: bool,
+    pub actual: Answer,
+    /// Without forwarded headers.
+    pub bare: Option<Answer>,
+    /// With the other value of `host_header`.
+    pub other: Option<Answer>,
+    pub other_bare: Option<Answer>,
+}
+
+impl Trial {
+    pub fn answers(&self) -> impl Iterator<Item = &Answer> + Clone {
+        [&self.bare, &self.other, &self.other_bare].into_iter().flatten().chain([&self.actual])
+    }
+}
+
+pub struct TlsFacts {
+    pub faults: Vec<Fault>,
+    pub certificate: Option<Validity>,
+    pub client_ca: Option<Validity>,
+    pub key_mode: Result<u32, String>,
+}

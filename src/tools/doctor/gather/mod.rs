@@ -1,0 +1,126 @@
+//! All the looking. Nothing is contacted but the control socket and each app's upstream.
+
+mod listen;
+mod processes;
+mod request;
+mod speech;
+mod survey;
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::Access;
+use rustix::io::Errno;
+use tokio::time::timeout;
+
+use super::facts::{AppFacts, Machine, Probe, Proxy, Reach, Speech, TlsFacts};
+use super::known;
+use crate::control::client as control;
+use crate::policy::peers::AllowList;
+use crate::proxy::upstream::dial;
+use crate::settings::{AppSettings, Mode, Settings, Target, allow_file};
+use crate::sys::interfaces::Interfaces;
+use crate::tls::{self, ClientAuth, Identity, TlsFiles, Validity};
+
+/// For one connection or one request.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> io::Result<(Machine, Vec<AppFacts>)> {
+    let interfaces = Interfaces::read().map_err(|error| format!("cannot list the network interfaces: {error}"));
+    let read_list = |path| allow_file::read(path).map(Arc::new).map_err(allow_file::Unusable::into_fault);
+    let mut machine = Machine {
+        now: SystemTime::now(),
+        settings_changed: settings.file.as_ref().and_then(|file| fs::metadata(file).ok()?.modified().ok()),
+        proxy: ask_proxy(socket),
+        sockets: processes::listening().map_err(|error| format!("cannot read the socket tables in /proc: {error}")),
+        interfaces: (interfaces.as_ref().map_err(String::clone))
+            .map(|found| found.names().into_iter().map(String::from).collect()),
+        allow_file: settings.allow_file.as_deref().map(read_list),
+        metrics: Vec::new(),
+    };
+    let interfaces = interfaces.unwrap_or_default();
+    let lists: Vec<AllowList> = settings.apps.iter().map(|app| settings.allow_list(app, &machine.filed())).collect();
+    machine.metrics = listen::entries(&settings.metrics_listen, &lists, &interfaces, &machine);
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let start = |app: &Arc<AppSettings>| {
+        let holders = machine.sockets().filter(|socket| socket.serves(&app.upstream)).flat_map(|s| &s.holders);
+        let known = holders.filter_map(|holder| known::by_program(&holder.name)).next();
+        runtime.spawn(reach(app.clone(), Probe { known, ..Probe::default() }, may_probe_tcp))
+    };
+    let probes: Vec<_> = settings.apps.iter().map(start).collect();
+    let mut apps = Vec::new();
+    for ((app, list), probe) in settings.apps.iter().zip(lists).zip(probes) {
+        apps.push(AppFacts {
+            upstream: runtime.block_on(probe)?,
+            entries: listen::entries(&app.listen, &[list], &interfaces, &machine),
+            tls: app.tls.as_ref().map(tls_facts),
+        });
+    }
+    // A name look-up that hangs must not hold up the report.
+    runtime.shutdown_background();
+    Ok((machine, apps))
+}
+
+fn ask_proxy(socket: Option<&Path>) -> Proxy {
+    let Some(socket) = socket else {
+        return Proxy::Forbidden(control::IS_OFF.into());
+    };
+    match control::status(socket) {
+        Ok(status) => Proxy::Running(Box::new(status)),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => Proxy::Absent(socket.to_owned()),
+            ErrorKind::PermissionDenied => Proxy::Forbidden(control::explain(socket, &error)),
+            _ => Proxy::Silent(control::explain(socket, &error)),
+        },
+    }
+}
+
+async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> Reach {
+    if app.upstream.target == Target::Echo {
+        return Reach::BuiltIn;
+    }
+    let stream = match timeout(PATIENCE, dial::once(&app)).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reach::Forbidden,
+        Ok(Err(failure)) => return Reach::Down(failure.detail),
+        Err(_) => return Reach::Down("no answer in time".into()),
+    };
+    if matches!(app.upstream.target, Target::Unix(_)) {
+        probe.process = processes::behind(&stream);
+        probe.known = probe.process.as_ref().and_then(|process| known::by_program(&process.name));
+    }
+    drop(stream);
+    if app.mode == Mode::Tcp {
+        if may_probe_tcp {
+            probe.speech = Some(speech::of_tcp_app(&app).await);
+        }
+        return Reach::Up(probe);
+    }
+    probe.surveys = survey::each_host(&app, &mut probe.known).await;
+    let speech = speech::of_http_app(&app, &probe.surveys).await;
+    if speech != Speech::expected_of(&app.upstream) {
+        probe.surveys.clear();
+    }
+    probe.speech = Some(speech);
+    Reach::Up(probe)
+}
+
+fn is_forbidden(target: &Target) -> bool {
+    matches!(target, Target::Unix(path) if rustix::fs::access(path, Access::WRITE_OK) == Err(Errno::ACCESS))
+}
+
+fn tls_facts(files: &TlsFiles) -> TlsFacts {
+    // Without the key, the leaf can only be taken to come first.
+    let first = || Validity::of(tls::certificates(&files.cert).ok()?.first()?);
+    TlsFacts {
+        faults: tls::faults(files).into_iter().map(|(_, fault)| fault).collect(),
+        certificate: Identity::load(files).ok().map(|identity| identity.validity).or_else(first),
+        client_ca: ClientAuth::load(files).ok().flatten().map(|authority| authority.validity()),
+        key_mode: fs::metadata(&files.key).map(|key| key.permissions().mode() & 0o777).map_err(|e| e.to_string()),
+    }
+}

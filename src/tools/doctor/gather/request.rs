@@ -1,0 +1,132 @@
+//! An anonymous visitor's GET, as it would reach the app through Traefik and the proxy.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap};
+use http::{Request, Uri};
+use http_body_util::{BodyExt, Empty};
+use ipnet::IpNet;
+use tokio::time::{Instant, timeout_at};
+
+use super::PATIENCE;
+use crate::policy::HttpRules;
+use crate::policy::client::{Caller, Trust};
+use crate::policy::host::{Scheme, Site, split_url};
+use crate::policy::peers::{AllowList, Peer};
+use crate::policy::request::{self, Verdict};
+use crate::proxy::upstream::{Connection, dial};
+use crate::settings::AppSettings;
+use crate::tools::doctor::answer::{Answer, Ending};
+
+/// From the ranges kept for documentation. They are only ever named in headers.
+pub const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
+const NODE: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
+
+const MAX_REDIRECTS: usize = 4;
+const MAX_BODY: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    pub app: &'a AppSettings,
+    pub site: &'a Site,
+    pub rules: &'a HttpRules,
+    /// What a page's own script would add.
+    pub headers: &'a HeaderMap,
+    /// Takes the forwarded headers off again.
+    pub is_bare: bool,
+    pub deadline: Instant,
+}
+
+impl Visit<'_> {
+    /// Follows the redirects that stay on the site.
+    pub async fn follow(self, path: &str) -> Answer {
+        let (mut target, mut redirects) = (path.to_owned(), 0);
+        loop {
+            let path = target.split('?').next().unwrap_or_default().to_owned();
+            let mut answer =
+                Answer { path, was_redirected: redirects > 0, ending: Ending::Broken, ..Answer::default() };
+            let limit = self.deadline.min(Instant::now() + PATIENCE);
+            // A stream never ends, so a time-out after the head is no failure.
+            if timeout_at(limit, self.get(&target, &mut answer)).await.is_err() && !answer.has_status() {
+                answer.ending = Ending::TimedOut;
+            }
+            match self.next_target(&target, &mut answer) {
+                Some(next) if redirects < MAX_REDIRECTS => (target, redirects) = (next, redirects + 1),
+                _ => return answer,
+            }
+        }
+    }
+
+    async fn get(self, target: &str, answer: &mut Answer) -> Option<()> {
+        let request = self.request(target.parse().ok()?)?;
+        let stream = dial::once(self.app).await.ok()?;
+        let mut connection = Connection::open(stream, self.app.upstream.is_h2c).await.ok()?;
+        let (head, mut body) = connection.send(request, false).await.ok()?.into_parts();
+        (answer.ending, answer.status, answer.headers) = (Ending::Answered, head.status, head.headers);
+        while answer.body.len() < MAX_BODY {
+            answer.body += &String::from_utf8_lossy(body.frame().await?.ok()?.data_ref()?);
+        }
+        Some(())
+    }
+
+    /// What Traefik would send, put through the proxy's own policy.
+    fn request(self, target: Uri) -> Option<Request<Empty<Bytes>>> {
+        let from_traefik = Request::get(target)
+            .header(header::HOST, self.site.host())
+            .header(header::USER_AGENT, concat!("doorstep-doctor/", env!("CARGO_PKG_VERSION")))
+            .header(header::ACCEPT, "text/html,*/*")
+            .header("x-forwarded-for", VISITOR.to_string())
+            .header("x-forwarded-host", self.site.host())
+            .header("x-forwarded-port", self.site.port)
+            .header("x-forwarded-proto", self.site.scheme.as_str());
+        let (mut head, body) = from_traefik.body(Empty::new()).ok()?.into_parts();
+        head.headers.extend(self.headers.clone());
+        // A stand-in for an allowed and trusted node, so that the app can be examined while the list is still empty.
+        let nodes = AllowList { listed: Arc::new([IpNet::from(NODE)].into_iter().collect()), ..AllowList::default() };
+        let caller = Caller {
+            permit: nodes.admit(Peer::new(NODE))?,
+            proxy_source: None,
+            local: (Ipv4Addr::UNSPECIFIED, 0).into(),
+            is_tls: self.app.tls.is_some(),
+        };
+        let Ok(Verdict::Forward(_)) = request::judge(&mut head, Some(0), &caller, &Trust::default(), self.rules) else {
+            return None;
+        };
+        if self.is_bare {
+            let is_forwarded = |name: &str| name.contains("forwarded") || name == "x-real-ip";
+            for name in head.headers.keys().filter(|name| is_forwarded(name.as_str())).cloned().collect::<Vec<_>>() {
+                head.headers.remove(name);
+            }
+        }
+        Some(Request::from_parts(head, body))
+    }
+
+    /// Where a redirect leads on this site. Of any other, the answer's ending tells.
+    fn next_target(self, target: &str, answer: &mut Answer) -> Option<String> {
+        let location = answer.headers.get(header::LOCATION).filter(|_| answer.status.is_redirection())?;
+        let location = location.to_str().ok()?.split('#').next()?;
+        let location = match location.starts_with("//") {
+            true => format!("{}:{location}", self.site.scheme.as_str()),
+            false => location.to_owned(),
+        };
+        let Some((scheme, authority, rest)) = split_url(location.as_bytes()) else {
+            let folder = if location.starts_with('/') { "" } else { &answer.path[..=answer.path.rfind('/')?] };
+            return Some(format!("{folder}{}", location.trim_start_matches("./"))).filter(|t| t.parse::<Uri>().is_ok());
+        };
+        let own = self.rules.upstream_site.as_ref();
+        let is_public = authority.name.eq_ignore_ascii_case(&self.site.name);
+        let next = format!("/{}", String::from_utf8_lossy(rest).trim_start_matches('/'));
+        let is_here = is_public || own.is_some_and(|own| own.host() == authority.text);
+        let origin = format!("{}://{}", scheme.as_str(), authority.text);
+        answer.ending = if !is_here {
+            if authority.is_local() { Ending::ToLoopback(origin) } else { Ending::Away(origin) }
+        } else if next == target && scheme == Scheme::Https && !answer.headers.contains_key(header::SET_COOKIE) {
+            Ending::ToItself
+        } else {
+            return Some(next).filter(|next| next.parse::<Uri>().is_ok());
+        };
+        None
+    }
+}

@@ -1,0 +1,83 @@
+//! What concerns every app: the proxy, the clock and `allow_file`.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::{counted, sentence};
+use crate::control::status::Status;
+use crate::settings::Settings;
+use crate::text::{date, list};
+use crate::tls::is_clock_unset;
+use crate::tools::doctor::facts::{AppFacts, Machine, Proxy};
+use crate::tools::doctor::line::{Check, Line};
+
+pub fn lines(settings: &Settings, machine: &Machine, apps: &[AppFacts]) -> Vec<Line> {
+    [proxy(machine, apps), clock(machine, apps)].into_iter().chain(allow_file(settings, machine)).collect()
+}
+
+fn proxy(machine: &Machine, apps: &[AppFacts]) -> Line {
+    let check = Check::ProxyRunning;
+    match &machine.proxy {
+        Proxy::Running(status) => running(status),
+        Proxy::Absent(path) => {
+            let mut addresses = apps.iter().flat_map(|app| &app.entries).flat_map(|entry| &entry.addresses);
+            let holder = |address| machine.sockets().filter(|s| s.address == address).find_map(|s| s.doorstep());
+            match addresses.find_map(|(address, _)| holder(*address)) {
+                Some(process) => check
+                    .unchecked(format!("doorstep runs as pid {}, but not on {}", process.pid, path.display()))
+                    .advise("Give both `run` and `doctor` the same --control-socket."),
+                None => check.note(format!("no doorstep is running on {}", path.display())),
+            }
+        }
+        Proxy::Forbidden(why) => check.unchecked(why),
+        Proxy::Silent(why) => check.fault(why, "Read its log, and restart it."),
+    }
+}
+
+fn running(status: &Status) -> Line {
+    let check = Check::ProxyRunning;
+    let mend_first = |message, errors: &String| {
+        check.fault(message, errors.replace('\n', "; ")).advise("Once that is mended:").quote("doorstep reload")
+    };
+    if let Some(errors) = &status.reloads.last_error {
+        mend_first("doorstep runs on older settings, since its last reload failed", errors)
+    } else if let Some(errors) = &status.config_problem {
+        mend_first("doorstep runs on older settings, and could not start again with its file as it is now", errors)
+    } else if !status.changed_keys.is_empty() {
+        let message = format!("doorstep runs on older settings, without the changes to {}", list(&status.changed_keys));
+        check.fault(message, "This puts them in force, or says which need a restart:").quote("doorstep reload")
+    } else {
+        check.ok(format!("doorstep {} is running, pid {}", status.version, status.pid))
+    }
+}
+
+fn clock(machine: &Machine, apps: &[AppFacts]) -> Line {
+    /// A file may come from a machine whose clock, or whose idea of the time zone, is a little off.
+    const SLACK: Duration = Duration::from_secs(24 * 3600);
+    let certificates = apps.iter().filter_map(|app| app.tls.as_ref()).flat_map(|tls| [tls.certificate, tls.client_ca]);
+    let issued = certificates.flatten().map(|validity| UNIX_EPOCH + Duration::from_secs(validity.not_before)).max();
+    let before = if is_clock_unset(machine.now) {
+        "this program was written"
+    } else if issued.is_some_and(|issued| issued > machine.now) {
+        "a certificate's start"
+    } else if machine.settings_changed.is_some_and(|changed| changed > machine.now + SLACK) {
+        "the settings were saved"
+    } else {
+        return Check::Clock.ok(format!("reads {}, which no file here contradicts", date(machine.now)));
+    };
+    let remedy =
+        "Certificates fail while the clock is wrong, and a Pi has no battery for it. Let it reach a time server:";
+    Check::Clock
+        .fault(format!("reads {}, which is before {before}", date(machine.now)), remedy)
+        .quote("sudo timedatectl set-ntp true")
+}
+
+fn allow_file(settings: &Settings, machine: &Machine) -> Option<Line> {
+    let check = Check::AllowFile;
+    let path = settings.allow_file.as_ref()?.display();
+    let of_proxy = machine.status().and_then(|status| status.allow_file.as_ref()?.problem.as_ref());
+    Some(match (machine.allow_file.as_ref()?, of_proxy) {
+        (Err(fault), _) => check.fault(&fault.what, sentence(&fault.remedy)),
+        (Ok(_), Some(problem)) => check.fault(format!("the running proxy cannot use {path}"), problem),
+        (Ok(list), None) => check.ok(format!("{path} holds {}", counted(list.nets().len() as u64, "network"))),
+    })
+}

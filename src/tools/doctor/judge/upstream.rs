@@ -1,0 +1,110 @@
+//! Whether the app is there, and speaks what the settings say.
+
+use super::Case;
+use crate::settings::Target;
+use crate::tools::doctor::facts::{Reach, Speech};
+use crate::tools::doctor::line::{Check, Line};
+
+pub fn up(case: &Case) -> Line {
+    let (check, target) = (Check::UpstreamUp, &case.app.upstream.target);
+    let why = match &case.facts.upstream {
+        Reach::BuiltIn => return check.note("the upstream is the built-in echo, so no real app was examined"),
+        Reach::Up(_) => {
+            if let Some(running) = case.status().filter(|running| running.upstream != case.app.upstream.to_string()) {
+                let message = format!("the running proxy forwards to {}, not to {target}", running.upstream);
+                return check.fault(message, "Reload it. If that changes nothing, it was started with other settings.");
+            }
+            let Some(why) = case.status().and_then(|running| running.upstream_error.as_ref()) else {
+                return check.ok(format!("{} accepts connections on {target}", case.name()));
+            };
+            let remedy = "Let doorstep's user write to it and enter its folders. The service cannot see /home or /tmp.";
+            return check
+                .fault(format!("this user can connect to {target}, but the running proxy cannot: {why}"), remedy);
+        }
+        Reach::Forbidden => {
+            return check
+                .unchecked(format!("this user may not open {target}; try sudo"))
+                .advise("The user that runs doorstep must be able to write to it.");
+        }
+        Reach::Down(why) => why.split(" (os error").next().unwrap_or(why),
+    };
+    let port = case.app.upstream.addresses().first().map(|address| address.port());
+    let on_port = case.machine.sockets().filter(|socket| Some(socket.address.port()) == port);
+    let is_ours = |address| case.facts.entries.iter().flat_map(|e| &e.addresses).any(|(own, _)| *own == address);
+    let mut others = on_port.filter(|socket| {
+        let may_be_proxy = socket.doorstep().is_some() || socket.holders.is_empty() && is_ours(socket.address);
+        !may_be_proxy && !case.machine.is_served(socket.address) && !socket.serves(&case.app.upstream)
+    });
+    let Some(found) = others.next().filter(|_| !case.app.upstream.is_remote()) else {
+        let remedy = match target {
+            Target::Unix(_) => "Start the app, or correct the socket's path in `upstream`.",
+            _ => "Start the app, or correct `upstream`. `sudo ss -ltnp` lists what listens where.",
+        };
+        return check.fault(format!("cannot connect to {target}: {why}"), remedy);
+    };
+    let message = format!("nothing listens on {target}, but {} does on {}", found.owner(), found.address);
+    let (ip, port) = (found.address.ip(), found.address.port());
+    let prefix = if case.app.upstream.is_h2c { "h2c://" } else { "" };
+    if ip.is_loopback() {
+        check.fault(message, "If that is the app, set:").quote(&format!("upstream = \"{prefix}{}\"", found.address))
+    } else {
+        check.fault(
+            message,
+            format!("If that is the app, make it listen on 127.0.0.1:{port}, and set `upstream` to that."),
+        )
+    }
+}
+
+pub fn protocol(case: &Case) -> Line {
+    let (check, name, target) = (Check::UpstreamProtocol, case.name(), &case.app.upstream.target);
+    let Some((probe, speech)) = case.probe().and_then(|probe| Some((probe, probe.speech.as_ref()?))) else {
+        return check.unchecked("needs an app that accepts connections");
+    };
+    let as_tcp = "Correct the port in `upstream`. If this is the right app, pass its bytes unchanged:";
+    let not_http = |message: String| check.fault(message, as_tcp).quote("mode = \"tcp\"");
+    let version = if *speech == Speech::Http1 { "HTTP/1" } else { "HTTP/2" };
+    match speech {
+        _ if *speech == Speech::expected_of(&case.app.upstream) => {
+            let answers = || probe.surveys.iter().flat_map(|survey| survey.front.answers());
+            match answers().next() {
+                Some(first) if answers().all(|answer| answer.status.is_server_error() || !answer.has_status()) => {
+                    check.fault(format!("{name} speaks {version}, but {}", first.describe()), "Read the app's log.")
+                }
+                _ => check.ok(format!("{name} speaks {version}")),
+            }
+        }
+        Speech::Http1 | Speech::Http2 => {
+            let prefix = if *speech == Speech::Http2 { "h2c://" } else { "" };
+            check
+                .fault(format!("{name} speaks {version}, which is not what `upstream` says"), "Set:")
+                .quote(&format!("upstream = \"{prefix}{target}\""))
+        }
+        Speech::Tls => check.fault(
+            format!("{name} speaks TLS on {target}, and doorstep speaks none to an app"),
+            "Turn the app's TLS off: loopback never leaves this machine. To encrypt the way from Traefik, run \
+             `doorstep pair`.",
+        ),
+        Speech::Other(words) => not_http(format!("{name} does not speak HTTP; it says \"{words}\"")),
+        Speech::Closes => not_http(format!("{name} closes the connection on an HTTP request")),
+        Speech::Silent => check.fault(
+            format!("{name} accepts a connection, but did not answer a GET in time"),
+            "It may be starting or stuck: read its log. If it is not an HTTP app, set mode = \"tcp\".",
+        ),
+    }
+}
+
+pub fn tcp_mode(case: &Case) -> Line {
+    let (check, name) = (Check::TcpMode, case.name());
+    let line = match case.probe().and_then(|probe| probe.speech.as_ref()) {
+        None => return check.unchecked("needs an app that accepts connections"),
+        Some(Speech::Http1 | Speech::Http2) => {
+            let remedy = "In tcp mode no header is cleaned, so a visitor can forge X-Forwarded-For, Host or a login \
+                          header, and the app sees it come from loopback. Set:";
+            return check.risk(format!("{name} speaks HTTP, but the mode is tcp"), remedy).quote("mode = \"http\"");
+        }
+        Some(Speech::Silent) => check.unchecked(format!("{name} did not answer a GET in time, in HTTP or otherwise")),
+        Some(Speech::Tls) => check.note(format!("{name} speaks TLS; if HTTP is inside, its headers are not cleaned")),
+        Some(Speech::Other(_) | Speech::Closes) => check.ok(format!("{name} does not answer in HTTP")),
+    };
+    line.advise("Every caller looks local to the app, so it must ask loopback for a password too.")
+}

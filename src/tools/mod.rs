@@ -1,0 +1,5 @@
+//! The commands that stand beside the proxy.
+
+pub mod doctor;
+pub mod manifests;
+pub mod pair;

@@ -1,0 +1,62 @@
+//! The Secret that gives Traefik its certificate, and the CA to check the Pi's against.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::authority::Credentials;
+use crate::text;
+use crate::tools::manifests::names;
+use crate::tools::manifests::object::{Document, Metadata, yaml_stream};
+
+pub const DEFAULT_NAME: &str = "doorstep-tls";
+
+/// What the Secret is called, and where it goes. With no namespace, kubectl decides.
+#[derive(Clone, Default)]
+pub struct Placement {
+    pub name: Option<String>,
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Secret<'a> {
+    r#type: &'static str,
+    string_data: BTreeMap<&'static str, &'a str>,
+}
+
+impl Placement {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(DEFAULT_NAME)
+    }
+
+    /// Fills in what was not given from the file that we wrote before: a renewed Secret that went somewhere
+    /// else would leave the one in use to expire.
+    pub fn or_as_in(mut self, earlier: &Path) -> Self {
+        let yaml = text::read_file(earlier, 1).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
+        let values = |key: &'static str| {
+            let values = yaml.lines().filter_map(move |line| line.trim().strip_prefix(key));
+            values.filter_map(|value| names::subdomain(value.trim_matches([' ', '"', '\''])).ok())
+        };
+        self.name = self.name.or_else(|| values("name:").next());
+        if self.namespaces.is_empty() {
+            self.namespaces = values("namespace:").collect();
+        }
+        self.namespaces.sort();
+        self.namespaces.dedup();
+        self
+    }
+
+    /// The layout is cert-manager's. One Secret holds all three parts, so Traefik never sees half of a change.
+    pub fn to_yaml(&self, ca: &Credentials, client: &Credentials) -> String {
+        let namespaces = self.namespaces.iter().cloned().map(Some).chain(self.namespaces.is_empty().then_some(None));
+        let secret = Secret {
+            r#type: "kubernetes.io/tls",
+            string_data: [("ca.crt", &*ca.cert), ("tls.crt", &client.cert), ("tls.key", &client.key)].into(),
+        };
+        let metadata = |namespace| Metadata { name: self.name().into(), namespace, ..Metadata::default() };
+        let secrets: Vec<_> = namespaces.map(|place| Document::new("v1", "Secret", metadata(place), &secret)).collect();
+        format!("# This file holds a private key. Do not commit it unencrypted.\n{}", yaml_stream(&secrets))
+    }
+}
