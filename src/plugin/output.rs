@@ -1,8 +1,10 @@
 //! Everything that reaches stdout or stderr passes through here.
 
 use std::io::Write;
+use std::time::Duration;
 
 use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -73,6 +75,34 @@ pub fn log(message: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(message));
 }
 
+/// Progress through a number of bytes, on stderr: a bar on a terminal, and a line every few seconds elsewhere.
+pub struct Progress {
+    bar: ProgressBar,
+    next_line_at: Duration,
+}
+
+impl Progress {
+    const LINE_INTERVAL: Duration = Duration::from_secs(5);
+
+    /// `verb` says what has been done to the bytes, such as "verified".
+    pub fn start(verb: &'static str, total: u64) -> Self {
+        let style = ProgressStyle::with_template("{prefix} {bytes}, {percent}% {wide_bar} {eta} left")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(total).with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear);
+        Self { bar, next_line_at: Self::LINE_INTERVAL }
+    }
+
+    pub fn advance(&mut self, bytes: u64) {
+        self.bar.inc(bytes);
+        if self.bar.elapsed() >= self.next_line_at && self.bar.is_hidden() {
+            self.next_line_at = self.bar.elapsed() + Self::LINE_INTERVAL;
+            let done = self.bar.position();
+            let percent = done * 100 / self.bar.length().unwrap_or_default().max(done).max(1);
+            log(&format!("{} {}, {percent}%", self.bar.prefix(), text::size(done)));
+        }
+    }
+}
+
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -101,15 +131,7 @@ impl Page {
 
     /// Adds wrapped prose, its later lines aligned with the end of `label`.
     pub fn paragraph(&mut self, label: &str, text: &str) {
-        let mut line = label.to_owned();
-        for word in text.split(' ') {
-            if line.len() > label.len() && line.len() + word.len() > WIDTH {
-                self.line(0, line.trim_end());
-                line = " ".repeat(label.len());
-            }
-            line.extend([word, " "]);
-        }
-        self.line(0, line.trim_end());
+        self.0 += &text::wrap(label, text, WIDTH);
     }
 
     pub fn finish(self) -> String {

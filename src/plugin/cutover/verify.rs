@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use ring::digest::{Context, SHA256};
 use serde::Serialize;
 
 use super::listing::Listing;
 use crate::plugin::Error;
-use crate::plugin::output::{count, log};
+use crate::plugin::output::{Progress, count, log};
+use crate::text;
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -83,7 +84,9 @@ pub fn compare(dir: &Path, listing: Listing) -> Result<Verification, Error> {
     let extra = files.keys().filter(|path| own_path.is_none() || fs::canonicalize(dir.join(path)).ok() != own_path);
     result.extra = extra.map(|path| path.display().to_string()).collect();
 
-    let mut progress = Progress::start(pairs.len(), pairs.iter().map(|(_, size, _)| size).sum());
+    let total = pairs.iter().map(|(_, size, _)| size).sum();
+    log(&format!("verifying {}, {}", count(pairs.len(), "file"), text::size(total)));
+    let mut progress = Progress::start("verified", total);
     for (path, _, expected) in pairs {
         let full = dir.join(&path);
         if hash(&full, &mut progress).map_err(|error| unreadable(&full, &error))?.as_ref() == expected {
@@ -131,39 +134,4 @@ fn hash(path: &Path, progress: &mut Progress) -> io::Result<ring::digest::Digest
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::Failed(format!("cannot read {}: {error}", path.display()))
-}
-
-/// Progress on stderr: one line that is redrawn on a terminal, and a new line now and then elsewhere.
-struct Progress {
-    done: u64,
-    total: u64,
-    shown: Instant,
-    on_terminal: bool,
-}
-
-impl Progress {
-    const CLEAR_LINE: &str = "\r\x1b[K";
-
-    fn start(files: usize, total: u64) -> Self {
-        log(&format!("verifying {}, {:.1} MiB", count(files, "file"), total as f64 / f64::from(1 << 20)));
-        Self { done: 0, total, shown: Instant::now(), on_terminal: io::stderr().is_terminal() }
-    }
-
-    fn advance(&mut self, bytes: u64) {
-        self.done += bytes;
-        let (interval, start, end) = if self.on_terminal { (200, Self::CLEAR_LINE, "") } else { (5000, "", "\n") };
-        if self.shown.elapsed() >= Duration::from_millis(interval) {
-            self.shown = Instant::now();
-            let percent = self.done * 100 / self.total.max(self.done);
-            let _ = write!(io::stderr(), "{start}verified {} MiB, {percent}%{end}", self.done >> 20);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.on_terminal {
-            let _ = write!(io::stderr(), "{}", Self::CLEAR_LINE);
-        }
-    }
 }
