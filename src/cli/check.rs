@@ -4,9 +4,9 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
-use crate::settings::{Files, Problem, Settings, allow_file, notices, print, values};
+use crate::settings::{Files, Problem, Settings, all_notices, allow_file, keys, print, values};
 use crate::text::{self, printable};
 use crate::tls::Identity;
 
@@ -25,38 +25,41 @@ pub struct Args {
     settings: SettingsArgs,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: Args) -> Result<Exit, CommandError> {
     let mut settings = args.settings.load(Files::Check)?;
-    let filed = settings.allow_file.as_deref().map(allow_file::read).transpose().unwrap_or_else(|unusable| {
-        settings.warnings.push(Problem::unplaced("allow_file", unusable.into_fault()));
+    let file_entries = settings.allow_file.as_deref().map(allow_file::read).transpose().unwrap_or_else(|unusable| {
+        settings.warnings.push(Problem::unplaced(keys::ALLOW_FILE.name, unusable.into_fault()));
         None
     });
-    settings
-        .warnings
-        .extend(filed.as_ref().and_then(values::means_everyone).map(|fault| Problem::unplaced("allow_file", fault)));
+    settings.warnings.extend(
+        file_entries
+            .as_ref()
+            .and_then(values::means_everyone)
+            .map(|fault| Problem::unplaced(keys::ALLOW_FILE.name, fault)),
+    );
     settings.warnings.extend(certificate_warnings(&settings));
 
-    let is_fine = !args.strict || settings.warnings.is_empty();
+    let is_ok = !args.strict || settings.warnings.is_empty();
     if args.json {
         let mut report = json!({});
         if args.print {
             report["settings"] = print::to_json(&settings);
             report["allow_file_entries"] =
-                json!(filed.map(|set| set.nets().iter().map(|n| n.to_string()).collect::<Vec<_>>()));
+                json!(file_entries.map(|set| set.nets().iter().map(|n| n.to_string()).collect::<Vec<_>>()));
         }
-        output::print_report(is_fine, &notices(&settings.warnings), &report)?;
+        output::print_report(is_ok, &all_notices(&settings.warnings), &report)?;
     } else {
         output::print_problems(&settings.warnings, false);
         output::print(&if args.print { print::to_toml(&settings) } else { summary(&settings) })?;
     }
-    Ok(if is_fine { Exit::Fine } else { Exit::Failed })
+    Ok(if is_ok { Exit::Success } else { Exit::Failed })
 }
 
 fn certificate_warnings(settings: &Settings) -> Vec<Problem> {
     let concerns = settings.apps.iter().filter_map(|app| {
         let files = app.tls.as_ref()?;
         let fault = Identity::load(files).ok()?.validity.concern(&files.cert, SystemTime::now())?;
-        Some(Problem::unplaced(&format!("apps.{}.tls.cert", app.name), fault))
+        Some(Problem::unplaced(&format!("apps.{}.{}", app.name, keys::TLS_CERT.name), fault))
     });
     concerns.collect()
 }

@@ -3,10 +3,10 @@
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
 use crate::settings::{self, Files};
-use crate::text::printable;
+use crate::text::{printable, wrap};
 use crate::tools::doctor::{self, Check, Line, Outcome};
 
 const REMEDY_INDENT: &str = "           ";
@@ -24,19 +24,19 @@ pub struct Args {
     settings: SettingsArgs,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
-    // A file that cannot be read is a finding here, not a reason to stop.
+pub fn run(args: Args) -> Result<Exit, CommandError> {
+    // The checks report an unreadable TLS or allow file as a finding, so loading must not stop at one.
     let settings = args.settings.load(Files::Skip)?;
     let socket = settings::control_socket(&args.settings.sources)?;
     let lines = doctor::examine(&settings, socket.as_deref(), &args.skip)
-        .map_err(|error| Failure::failed(format!("cannot run the checks: {error}")))?;
-    let is_fine = !lines.iter().any(|line| line.result.is_finding());
+        .map_err(|error| CommandError::failed(format!("cannot run the checks: {error}")))?;
+    let is_ok = !lines.iter().any(|line| line.result.is_finding());
     if args.json {
-        output::print_report(is_fine, &[], &json!({ "checks": lines }))?;
+        output::print_report(is_ok, &[], &json!({ "checks": lines }))?;
     } else {
         output::print(&render(&lines, Palette::stdout()))?;
     }
-    Ok(if is_fine { Exit::Fine } else { Exit::Failed })
+    Ok(if is_ok { Exit::Success } else { Exit::Failed })
 }
 
 fn render(lines: &[Line], palette: Palette) -> String {
@@ -53,27 +53,19 @@ fn render(lines: &[Line], palette: Palette) -> String {
             };
             let id = line.id.to_possible_value().unwrap_or_default();
             text += &format!("  {label}  {:<19}{}\n", id.get_name(), printable(&line.message));
-            for row in line.remedy.iter().flat_map(|paragraph| wrap(&printable(paragraph))) {
-                text += &format!("{REMEDY_INDENT}{row}\n");
-            }
+            text.extend(line.remedy.iter().map(|paragraph| render_remedy(paragraph)));
         }
         text += "\n";
     }
     text + &summary(lines)
 }
 
-fn wrap(paragraph: &str) -> Vec<String> {
+fn render_remedy(paragraph: &str) -> String {
+    // An indented paragraph is a command or a line of settings, which must stay on one line to be copied.
     if paragraph.starts_with(' ') {
-        return vec![paragraph.to_owned()];
+        return format!("{REMEDY_INDENT}{}\n", printable(paragraph));
     }
-    let mut rows: Vec<String> = Vec::new();
-    for word in paragraph.split(' ') {
-        match rows.last_mut().filter(|row| REMEDY_INDENT.len() + row.len() + 1 + word.len() <= WIDTH) {
-            Some(row) => *row += &format!(" {word}"),
-            None => rows.push(word.to_owned()),
-        }
-    }
-    rows
+    wrap(REMEDY_INDENT, paragraph, WIDTH)
 }
 
 fn summary(lines: &[Line]) -> String {

@@ -7,7 +7,7 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, Request, Uri};
 use serde::Serialize;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
 use crate::policy::client::Caller;
 use crate::policy::fields::title_case;
@@ -52,46 +52,48 @@ fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue), String> {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct ExplainReport {
     app: String,
     peer: String,
     /// `forwarded`, `answered` (`health_path`), `refused` (with a status) or `closed` (no reply).
     verdict: &'static str,
-    /// The entry that admits the peer, and the key that holds it.
+    /// The allow-list entry that admits the peer. `rule_key` names the key that holds it.
     rule: Option<String>,
     rule_key: Option<&'static str>,
-    /// Whether the forwarded headers are believed.
+    /// Whether the forwarded headers are trusted.
     trusted: bool,
     status: Option<u16>,
     reason: Option<&'static str>,
     message: String,
     client: Option<IpAddr>,
-    /// What the app receives, as `[name, value]`.
+    /// The headers that the app receives, each as `[name, value]`.
     headers: Vec<(String, String)>,
     removed: Vec<String>,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: Args) -> Result<Exit, CommandError> {
     let settings = args.settings.load(Files::Skip)?;
     let [app] = &settings.apps[..] else {
         let names = text::list(settings.apps.iter().map(|app| &app.name));
-        return Err(Failure::usage(format!("the file has several apps; pick one with --app: {names}")));
+        return Err(CommandError::usage(format!("the file has several apps; pick one with --app: {names}")));
     };
     if args.proxy_source.is_some() && !app.proxy_protocol {
-        return Err(Failure::usage("--proxy-source needs an app with proxy_protocol = true".to_owned()));
+        return Err(CommandError::usage("--proxy-source needs an app with proxy_protocol = true".to_owned()));
     }
     let report = explain(&args, &settings, app);
-    let is_fine = matches!(report.verdict, "forwarded" | "answered");
-    if args.json { output::print_report(is_fine, &[], &report) } else { output::print(&render(&report)) }?;
-    Ok(if is_fine { Exit::Fine } else { Exit::Failed })
+    let is_ok = matches!(report.verdict, "forwarded" | "answered");
+    if args.json { output::print_report(is_ok, &[], &report) } else { output::print(&render(&report)) }?;
+    Ok(if is_ok { Exit::Success } else { Exit::Failed })
 }
 
-fn explain(args: &Args, settings: &Settings, app: &AppSettings) -> Report {
+fn explain(args: &Args, settings: &Settings, app: &AppSettings) -> ExplainReport {
     let peer = Peer::new(args.peer);
-    let mut report = Report { app: app.name.clone(), peer: peer.to_string(), verdict: "closed", ..Report::default() };
-    let filed = settings.allow_file.as_deref().filter(|_| app.allow.is_none()).map(allow_file::read).transpose();
-    let (filed, problem) = filed.map_or_else(|unusable| (None, Some(unusable.into_fault().what)), |list| (list, None));
-    let Some(permit) = settings.allow_list(app, &Arc::new(filed.unwrap_or_default())).admit(peer) else {
+    let mut report =
+        ExplainReport { app: app.name.clone(), peer: peer.to_string(), verdict: "closed", ..ExplainReport::default() };
+    let file_entries = settings.allow_file.as_deref().filter(|_| app.allow.is_none()).map(allow_file::read).transpose();
+    let (file_entries, problem) =
+        file_entries.map_or_else(|unusable| (None, Some(unusable.into_fault().what)), |list| (list, None));
+    let Some(permit) = settings.allow_list(app, &Arc::new(file_entries.unwrap_or_default())).admit(peer) else {
         let problem = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
         report.reason = Some("not_allowed");
         report.message = format!("{peer} is not among {}{problem}", settings.describe_peers(app));
@@ -132,7 +134,7 @@ fn explain_request(
     settings: &Settings,
     app: &AppSettings,
     caller: &Caller,
-    report: &mut Report,
+    report: &mut ExplainReport,
 ) -> Result<(), Refusal> {
     let (mut head, ()) = Request::new(()).into_parts();
     (head.method, head.uri) = (args.method.clone(), args.path.clone());
@@ -185,7 +187,7 @@ fn parse_as_hyper_would(headers: &mut HeaderMap, args: &Args) -> Result<Option<u
     }
 }
 
-fn render(report: &Report) -> String {
+fn render(report: &ExplainReport) -> String {
     let palette = Palette::stdout();
     let is_served = matches!(report.verdict, "forwarded" | "answered");
     let verdict = if is_served { palette.good(report.verdict) } else { palette.bad(report.verdict) };

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
-use crate::settings::{Files, Problem, notices};
+use crate::settings::{Files, Problem, all_notices};
 use crate::text::printable;
 use crate::tools::manifests::object::yaml_stream;
 use crate::tools::manifests::options::Options;
@@ -26,7 +26,7 @@ pub struct Args {
     settings: SettingsArgs,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: Args) -> Result<Exit, CommandError> {
     let generated = manifests::generate(&args.settings.load(Files::Skip)?, &args.options)?;
     if let Some(out) = &args.out {
         return write(out, generated, args.json);
@@ -39,18 +39,18 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     } else {
         output::print(&yaml_stream(documents))?;
     }
-    Ok(Exit::Fine)
+    Ok(Exit::Success)
 }
 
-fn write(out: &Path, Generated { bundles, mut warnings }: Generated, as_json: bool) -> Result<Exit, Failure> {
-    let written = kustomize::write(out, &bundles).map_err(Failure::failed)?;
+fn write(out: &Path, Generated { bundles, mut warnings }: Generated, as_json: bool) -> Result<Exit, CommandError> {
+    let written = kustomize::write(out, &bundles).map_err(CommandError::failed)?;
     warnings.extend(written.warnings.into_iter().map(|fault| Problem::unplaced("--out", fault)));
     let files: Vec<_> = written.files.iter().map(|name| out.join(name).display().to_string()).collect();
     if as_json {
-        output::print_report(true, &notices(&warnings), &json!({ "files": files }))?;
+        output::print_report(true, &all_notices(&warnings), &json!({ "files": files }))?;
     } else {
         output::print_problems(&warnings, false);
         output::print(&format!("{}: wrote {}\n", Palette::stdout().good("ok"), printable(&files.join(", "))))?;
     }
-    Ok(Exit::Fine)
+    Ok(Exit::Success)
 }

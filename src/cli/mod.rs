@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use output::{Exit, Failure};
+use output::{CommandError, Exit};
 
 /// Lets a Kubernetes cluster, and nobody else, reach an app that listens on loopback.
 #[derive(Parser)]
@@ -31,7 +31,7 @@ const AFTER_HELP: &str = "Example:
 Exit codes: 0 fine, 1 failure or findings, 2 wrong usage or invalid settings.";
 
 #[derive(Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
+#[expect(clippy::large_enum_variant, reason = "a run makes only one value of this type")]
 enum Command {
     /// Serve. SIGHUP reloads; SIGTERM and SIGINT drain, and a second one exits at once
     Run(source::SettingsArgs),
@@ -79,12 +79,12 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "doorstep", &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
         Command::Man { out } => std::fs::create_dir_all(&out)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &out))
-            .map(|()| Exit::Fine)
-            .map_err(|error| Failure::failed(format!("cannot write to {}: {error}", out.display()))),
+            .map(|()| Exit::Success)
+            .map_err(|error| CommandError::failed(format!("cannot write to {}: {error}", out.display()))),
     };
-    ExitCode::from(result.unwrap_or_else(|failure| failure.report(as_json)) as u8)
+    ExitCode::from(result.unwrap_or_else(|error| error.report(as_json)) as u8)
 }

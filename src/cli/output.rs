@@ -1,18 +1,20 @@
 //! What every command shares: exit codes, errors, colour and JSON.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
-use clap::builder::styling::{AnsiColor, Style};
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::notice::Notice;
-use crate::settings::{Invalid, Problem, notices};
+use crate::settings::{Invalid, Problem, all_notices, first_problems};
 use crate::text::{self, printable};
 
 #[derive(Clone, Copy)]
 pub enum Exit {
-    Fine = 0,
+    Success = 0,
     /// A failure, or findings.
     Failed = 1,
     /// Wrong usage, or invalid settings.
@@ -20,19 +22,19 @@ pub enum Exit {
 }
 
 /// Why a command stopped.
-pub enum Failure {
+pub enum CommandError {
     Failed(Notice),
     Usage(Notice),
     Settings(Invalid),
 }
 
-impl From<Invalid> for Failure {
+impl From<Invalid> for CommandError {
     fn from(invalid: Invalid) -> Self {
         Self::Settings(invalid)
     }
 }
 
-impl Failure {
+impl CommandError {
     pub fn failed(why: impl Into<Notice>) -> Self {
         Self::Failed(why.into())
     }
@@ -41,7 +43,7 @@ impl Failure {
         Self::Usage(why.into())
     }
 
-    /// To stderr and, with `as_json`, to stdout too.
+    /// Prints the error to stderr and, with `as_json`, to stdout too. Returns the exit code.
     pub fn report(self, as_json: bool) -> Exit {
         let exit = if matches!(self, Self::Failed(_)) { Exit::Failed } else { Exit::Usage };
         let errors = match self {
@@ -51,7 +53,7 @@ impl Failure {
             }
             Self::Settings(Invalid(errors)) => {
                 print_problems(&errors, true);
-                notices(&errors)
+                all_notices(&errors)
             }
         };
         if as_json {
@@ -61,54 +63,55 @@ impl Failure {
     }
 }
 
-/// To stderr, with each line as plain text.
+/// Prints an error to stderr, with its control characters escaped.
 pub fn print_error(message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
     let label = Palette::for_stream(&io::stderr()).bad("error");
     let _ = writeln!(io::stderr(), "{label}: {}", lines.join("\n"));
 }
 
-/// To stderr.
+/// Prints the first errors or warnings about the settings to stderr, and counts the others.
 pub fn print_problems(problems: &[Problem], are_errors: bool) {
     let colour = Palette::for_stream(&io::stderr()).is_on;
-    for problem in problems {
+    let (shown, others) = first_problems(problems);
+    for problem in shown {
         let _ = writeln!(io::stderr(), "{}\n", problem.render(are_errors, colour));
+    }
+    if let Some(others) = others {
+        let _ = writeln!(io::stderr(), "{}: {others}", if are_errors { "error" } else { "warning" });
     }
 }
 
-pub fn print(text: &str) -> Result<(), Failure> {
-    text::print(text).map_err(Failure::failed)
+pub fn print(text: &str) -> Result<(), CommandError> {
+    text::print(text).map_err(CommandError::failed)
 }
 
-pub fn print_json(report: &impl Serialize) -> Result<(), Failure> {
-    text::print_json(report).map_err(Failure::failed)
+pub fn print_json(report: &impl Serialize) -> Result<(), CommandError> {
+    text::print_json(report).map_err(CommandError::failed)
 }
 
 /// Prints a report's own fields beside those that every command's JSON has.
-pub fn print_report(is_ok: bool, warnings: &[Notice], fields: &impl Serialize) -> Result<(), Failure> {
+pub fn print_report(is_ok: bool, warnings: &[Notice], fields: &impl Serialize) -> Result<(), CommandError> {
     #[derive(Serialize)]
-    struct Report<'a, T> {
+    struct JsonEnvelope<'a, T> {
         ok: bool,
         errors: [Notice; 0],
         warnings: &'a [Notice],
         #[serde(flatten)]
         fields: T,
     }
-    print_json(&Report { ok: is_ok, errors: [], warnings, fields })
+    print_json(&JsonEnvelope { ok: is_ok, errors: [], warnings, fields })
 }
 
-/// Colour, only on a terminal and unless `NO_COLOR` is set.
+/// Colours text, if the stream and the environment (`NO_COLOR`, `CLICOLOR`, `TERM`) allow it.
 #[derive(Clone, Copy)]
 pub struct Palette {
     is_on: bool,
 }
 
 impl Palette {
-    pub fn for_stream(stream: &impl IsTerminal) -> Self {
-        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self {
-            is_on: stream.is_terminal() && !is_declined && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
-        }
+    fn for_stream(stream: &impl RawStream) -> Self {
+        Self { is_on: AutoStream::choice(stream) != ColorChoice::Never }
     }
 
     pub fn stdout() -> Self {

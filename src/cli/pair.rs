@@ -6,13 +6,14 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde_json::json;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use crate::text::{printable, shell_path};
 use crate::tools::manifests::names;
 use crate::tools::pair::secrets::{DEFAULT_NAME, Placement};
 use crate::tools::pair::{self, Action, CLIENT_NAME, Paired, SERVER_NAME};
 
-const INSTALLED: &str = "/etc/doorstep/tls";
+/// Where the printed commands install the files on the Pi.
+const TLS_FOLDER: &str = "/etc/doorstep/tls";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,21 +41,22 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Step {
+struct NextStep {
     id: &'static str,
     text: &'static str,
     /// Commands, or lines of the settings file.
     lines: Vec<String>,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: Args) -> Result<Exit, CommandError> {
     let action = match (args.renew, args.force) {
         (true, _) => Action::Renew,
         (_, true) => Action::Replace,
         _ => Action::Create,
     };
     let placement = Placement { name: args.secret, namespaces: args.namespace };
-    let paired = pair::write(&args.out, action, args.days, placement, SystemTime::now()).map_err(Failure::failed)?;
+    let paired =
+        pair::write(&args.out, action, args.days, placement, SystemTime::now()).map_err(CommandError::failed)?;
     let (steps, warnings) = (steps(&args.out, &paired), warnings(&args.out, &paired));
     if args.json {
         let report = json!({
@@ -70,10 +72,10 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     } else {
         output::print(&render(&args.out, &paired, &steps, &warnings))?;
     }
-    Ok(Exit::Fine)
+    Ok(Exit::Success)
 }
 
-fn steps(out: &Path, paired: &Paired) -> Vec<Step> {
+fn steps(out: &Path, paired: &Paired) -> Vec<NextStep> {
     let file = |name| shell_path(&out.join(name));
     let pi_files = ["ca.crt", "server.crt", "server.key"].map(file).join(" ");
     let namespace = paired.placement.namespaces.first().map_or("NAMESPACE", String::as_str);
@@ -81,12 +83,12 @@ fn steps(out: &Path, paired: &Paired) -> Vec<Step> {
         [] => ("Give Traefik its Secret, in the namespace of each app's route:", " --namespace NAMESPACE"),
         _ => ("Give Traefik its Secret:", ""),
     };
-    let install = Step {
+    let install = NextStep {
         id: "install",
         text: "On the Pi, install these three files (copy only them over, if this is another machine):",
-        lines: vec![format!("sudo install -D -o root -g doorstep -m 0640 -t {INSTALLED} {pi_files}")],
+        lines: vec![format!("sudo install -D -o root -g doorstep -m 0640 -t {TLS_FOLDER} {pi_files}")],
     };
-    let secret = Step {
+    let secret = NextStep {
         id: "secret",
         text: apply_text,
         lines: vec![format!("kubectl apply --server-side{apply_flag} -f {}", file("secrets.yaml"))],
@@ -94,19 +96,19 @@ fn steps(out: &Path, paired: &Paired) -> Vec<Step> {
     if paired.action != Action::Create {
         return vec![install, secret];
     }
-    let settings = Step {
+    let settings = NextStep {
         id: "settings",
         text: "Add these lines to the app's section of /etc/doorstep/doorstep.toml:",
         lines: vec![
-            format!("tls.cert = \"{INSTALLED}/server.crt\""),
-            format!("tls.key = \"{INSTALLED}/server.key\""),
-            format!("tls.client_ca = \"{INSTALLED}/ca.crt\""),
+            format!("tls.cert = \"{TLS_FOLDER}/server.crt\""),
+            format!("tls.key = \"{TLS_FOLDER}/server.key\""),
+            format!("tls.client_ca = \"{TLS_FOLDER}/ca.crt\""),
             format!("tls.client_names = [\"{CLIENT_NAME}\"]"),
         ],
     };
     let name = paired.placement.name();
     let secret_flag = if name == DEFAULT_NAME { String::new() } else { format!(" --secret {name}") };
-    let switch = Step {
+    let switch = NextStep {
         id: "switch",
         text: "Switch the route, then the Pi; the app is down in between. Keep earlier flags, such as --middleware:",
         lines: vec![
@@ -134,7 +136,7 @@ fn warnings(out: &Path, paired: &Paired) -> Vec<String> {
     warnings
 }
 
-fn render(out: &Path, paired: &Paired, steps: &[Step], warnings: &[String]) -> String {
+fn render(out: &Path, paired: &Paired, steps: &[NextStep], warnings: &[String]) -> String {
     let palette = Palette::stdout();
     let folder = printable(&shell_path(out)).into_owned();
     let (expiry, ca_expiry) = (&paired.certificates.expiry()[..10], &paired.ca.expiry()[..10]);

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
 use crate::control::client as control;
 use crate::proxy::daemon;
-use crate::settings::keys::Key;
-use crate::settings::{self, Fault, Files};
+use crate::settings::{self, Fault, Files, KeySpec, keys};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -23,24 +22,25 @@ pub struct ControlArgs {
 }
 
 impl ControlArgs {
-    pub fn ask<T>(&self, command: fn(&Path) -> io::Result<T>) -> Result<T, Failure> {
+    /// Runs a command on the running proxy's control socket.
+    pub fn ask<T>(&self, command: fn(&Path) -> io::Result<T>) -> Result<T, CommandError> {
         let is_off = || Fault::new(control::IS_OFF, "give it a path");
-        let path = settings::control_socket(&self.settings.sources)?.ok_or_else(|| Failure::usage(is_off()))?;
-        command(&path).map_err(|error| Failure::failed(control::explain(&path, &error)))
+        let path = settings::control_socket(&self.settings.sources)?.ok_or_else(|| CommandError::usage(is_off()))?;
+        command(&path).map_err(|error| CommandError::failed(control::explain(&path, &error)))
     }
 }
 
-pub fn run(args: SettingsArgs) -> Result<Exit, Failure> {
+pub fn run(args: SettingsArgs) -> Result<Exit, CommandError> {
     let settings = args.load(Files::Check)?;
-    daemon::run(args.sources, settings).map(|()| Exit::Fine).map_err(Failure::failed)
+    daemon::run(args.sources, settings).map(|()| Exit::Success).map_err(CommandError::failed)
 }
 
-pub fn reload(args: ControlArgs) -> Result<Exit, Failure> {
+pub fn reload(args: ControlArgs) -> Result<Exit, CommandError> {
     let sources = &args.settings.sources;
-    let flag = sources.flags.keys().filter(|key| **key != "control_socket").find_map(|key| Key::find(key));
-    if let Some(flag) = flag.map(Key::flag) {
+    let has_flag = |key: &&KeySpec| key.name != keys::CONTROL_SOCKET.name && sources.flags.contains_key(key.name);
+    if let Some(flag) = keys::specs().filter(has_flag).min_by_key(|key| key.name).map(KeySpec::flag) {
         let what = format!("--{flag} would do nothing, since the proxy reads its own settings again");
-        return Err(Failure::usage(Fault::new(what, "change its file, or restart it with that flag")));
+        return Err(CommandError::usage(Fault::new(what, "change its file, or restart it with that flag")));
     }
     let mut report = args.ask(control::reload)?;
     if let Some(named) = sources.file.as_ref().filter(|named| !is_same_file(named, report.config.as_deref())) {
@@ -61,14 +61,14 @@ pub fn reload(args: ControlArgs) -> Result<Exit, Failure> {
         let reasons: String = report.errors.iter().map(|error| format!("\n  {error}")).collect();
         output::print_error(&format!("the reload failed, and the old settings stay:{reasons}"));
     }
-    Ok(if report.ok { Exit::Fine } else { Exit::Failed })
+    Ok(if report.ok { Exit::Success } else { Exit::Failed })
 }
 
-fn is_same_file(named: &Path, of_proxy: Option<&str>) -> bool {
-    of_proxy.is_some_and(|of_proxy| named.canonicalize().ok() == Path::new(of_proxy).canonicalize().ok())
+fn is_same_file(named: &Path, running: Option<&str>) -> bool {
+    running.is_some_and(|running| named.canonicalize().ok() == Path::new(running).canonicalize().ok())
 }
 
-pub fn health(args: ControlArgs) -> Result<Exit, Failure> {
+pub fn health(args: ControlArgs) -> Result<Exit, CommandError> {
     args.ask(control::health)?;
-    if args.json { output::print_report(true, &[], &json!({})) } else { output::print("ok\n") }.map(|()| Exit::Fine)
+    if args.json { output::print_report(true, &[], &json!({})) } else { output::print("ok\n") }.map(|()| Exit::Success)
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, ValueHint, value_parser};
 
-use crate::settings::keys::{KEYS, Key, Shape};
-use crate::settings::{DEFAULT_FILE, Files, Invalid, Settings, Sources};
+use crate::settings::keys;
+use crate::settings::{DEFAULT_FILE, Files, Invalid, KeySpec, Settings, Shape, Sources};
 
-/// With `ALL` off, only what is needed to find the running proxy.
+/// The flags of the settings. With `ALL` off, `--help` shows only those that find the running proxy.
 pub struct SettingsArgs<const ALL: bool = true> {
     pub sources: Sources,
 }
@@ -19,8 +19,8 @@ impl SettingsArgs {
     }
 }
 
-fn flag(key: &'static Key) -> Arg {
-    let default = key.default.map(|default| format!(" [default: {default}]")).unwrap_or_default();
+fn flag(key: &'static KeySpec) -> Arg {
+    let default = key.shown_default().map(|default| format!(" [default: {default}]")).unwrap_or_default();
     let arg = Arg::new(key.name)
         .long(key.flag())
         .value_name(key.value_name)
@@ -28,7 +28,7 @@ fn flag(key: &'static Key) -> Arg {
         .help_heading(if key.is_top_level() { "Proxy settings" } else { "App settings" })
         .value_hint(if key.value_name == "FILE" { ValueHint::FilePath } else { ValueHint::Other });
     match key.shape {
-        Shape::One => arg,
+        Shape::Text | Shape::Quantity | Shape::Count => arg,
         Shape::List => arg.action(ArgAction::Append).num_args(1..),
         Shape::Switch => arg.num_args(0..=1).default_missing_value("true"),
     }
@@ -43,8 +43,8 @@ impl<const ALL: bool> clap::Args for SettingsArgs<ALL> {
             .value_parser(value_parser!(PathBuf))
             .help(format!("The settings file [default: {DEFAULT_FILE}]"));
         let app = Arg::new("app").long("app").value_name("NAME").help("Only this one of the file's apps");
-        let hide_unless_needed = |key: &'static Key| flag(key).hide(!ALL && key.name != "control_socket");
-        let command = command.arg(config).arg(app).args(KEYS.iter().map(hide_unless_needed));
+        let hide_unless_needed = |key: &'static KeySpec| flag(key).hide(!ALL && key.name != keys::CONTROL_SOCKET.name);
+        let command = command.arg(config).arg(app).args(keys::specs().map(hide_unless_needed));
         command.after_help("Each setting is also a variable: --control-socket is DOORSTEP_CONTROL_SOCKET.")
     }
 
@@ -58,11 +58,11 @@ impl<const ALL: bool> FromArgMatches for SettingsArgs<ALL> {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let environment: BTreeMap<_, _> =
             std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-        let joined = |key: &Key| Some(matches.get_many::<String>(key.name)?.cloned().collect::<Vec<_>>().join(","));
+        let joined = |key: &KeySpec| Some(matches.get_many::<String>(key.name)?.cloned().collect::<Vec<_>>().join(","));
         let sources = Sources {
             file: matches.get_one("config").cloned().or_else(|| environment.get("DOORSTEP_CONFIG").map(PathBuf::from)),
             app: matches.get_one("app").or_else(|| environment.get("DOORSTEP_APP")).cloned(),
-            flags: KEYS.iter().filter_map(|key| Some((key.name, joined(key)?))).collect(),
+            flags: keys::specs().filter_map(|key| Some((key.name, joined(key)?))).collect(),
             environment,
         };
         Ok(Self { sources })

@@ -3,31 +3,31 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::output::{self, Exit, Failure, Palette};
+use super::output::{self, CommandError, Exit, Palette};
 use super::running::ControlArgs;
 use crate::control::client as control;
 use crate::control::status::{AppStatus, Status};
 use crate::text::{self, printable};
 
-pub fn run(args: ControlArgs) -> Result<Exit, Failure> {
+pub fn run(args: ControlArgs) -> Result<Exit, CommandError> {
     let mut status = args.ask(control::status)?;
     if let Some(wanted) = &args.settings.sources.app {
         let names = text::list(status.apps.iter().map(|app| &app.name));
         status.apps.retain(|app| app.name == *wanted);
         if status.apps.is_empty() {
-            return Err(Failure::usage(format!("the proxy has no app named `{wanted}`; pick one of: {names}")));
+            return Err(CommandError::usage(format!("the proxy has no app named `{wanted}`; pick one of: {names}")));
         }
     }
     if args.json { output::print_report(true, &[], &status) } else { output::print(&render(&status)) }
-        .map(|()| Exit::Fine)
+        .map(|()| Exit::Success)
 }
 
-struct Page {
+struct StatusPage {
     text: String,
     palette: Palette,
 }
 
-impl Page {
+impl StatusPage {
     fn row(&mut self, label: &str, value: &str) {
         self.text += &format!("  {label:<14}{}\n", printable(value));
     }
@@ -38,8 +38,8 @@ impl Page {
         }
     }
 
-    /// Left out if all are zero.
-    fn tally(&mut self, label: &str, counts: &BTreeMap<String, u64>) {
+    /// Adds a row of the counts that are above zero, if there are any.
+    fn counts(&mut self, label: &str, counts: &BTreeMap<String, u64>) {
         let counted = text::list(
             counts.iter().filter(|(_, n)| **n > 0).map(|(reason, n)| format!("{}: {n}", reason.replace('_', " "))),
         );
@@ -52,7 +52,10 @@ impl Page {
 fn render(status: &Status) -> String {
     let palette = Palette::stdout();
     let title = palette.heading(&format!("doorstep {}", printable(&status.version)));
-    let mut page = Page { text: format!("{title}, pid {}, up {}\n", status.pid, span(status.uptime_seconds)), palette };
+    let mut page = StatusPage {
+        text: format!("{title}, pid {}, up {}\n", status.pid, rough_duration(status.uptime_seconds)),
+        palette,
+    };
     page.row("settings", status.config.as_deref().unwrap_or("from flags and variables"));
     if !status.changed_keys.is_empty() {
         page.problem("not in force", &format!("changes to {}", text::list(&status.changed_keys)));
@@ -79,7 +82,7 @@ fn render(status: &Status) -> String {
     page.text
 }
 
-fn render_app(page: &mut Page, app: &AppStatus) {
+fn render_app(page: &mut StatusPage, app: &AppStatus) {
     if !app.listeners.is_empty() {
         page.row("listening", &text::list(&app.listeners));
     }
@@ -98,23 +101,26 @@ fn render_app(page: &mut Page, app: &AppStatus) {
     let counts = &app.counts;
     let (open, tunnels, accepted) = (counts.connections_open, counts.tunnels_open, counts.connections_accepted);
     page.row("connections", &format!("{open} open ({tunnels} of them tunnels), {accepted} accepted"));
-    page.tally("  turned away", &counts.connections_refused);
-    page.tally("requests", &counts.requests);
-    page.tally("  refused", &counts.requests_refused);
-    page.tally("app errors", &counts.upstream_errors);
-    page.row("traffic", &format!("{} received, {} sent", size(counts.bytes_received), size(counts.bytes_sent)));
+    page.counts("  turned away", &counts.connections_refused);
+    page.counts("requests", &counts.requests);
+    page.counts("  refused", &counts.requests_refused);
+    page.counts("app errors", &counts.upstream_errors);
+    page.row(
+        "traffic",
+        &format!("{} received, {} sent", text::size(counts.bytes_received), text::size(counts.bytes_sent)),
+    );
     if !app.recent_clients.is_empty() {
         page.row("visitors", &text::list(app.recent_clients.iter().map(|client| client.address)));
     }
     for (index, peer) in app.refused_peers.iter().take(10).enumerate() {
         let times = if peer.count == 1 { "once".into() } else { format!("{} times", peer.count) };
         let label = if index == 0 { "not allowed" } else { "" };
-        page.row(label, &format!("{}, {times}, last {} ago", peer.address, span(peer.seconds_ago)));
+        page.row(label, &format!("{}, {times}, last {} ago", peer.address, rough_duration(peer.seconds_ago)));
     }
 }
 
-/// In its largest unit.
-fn span(seconds: u64) -> String {
+/// Formats a duration in one unit, rounded down.
+fn rough_duration(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{seconds} s"),
         120..7200 => format!("{} min", seconds / 60),
@@ -126,11 +132,9 @@ fn span(seconds: u64) -> String {
 fn expiry(seconds: u64) -> String {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let date = text::date(UNIX_EPOCH + Duration::from_secs(seconds));
-    if seconds > now { format!("expires in {}, on {date}", span(seconds - now)) } else { format!("EXPIRED on {date}") }
-}
-
-fn size(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4);
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
-    format!("{:.*} {unit}", usize::from(power > 0), bytes as f64 / 1024f64.powi(power as i32))
+    if seconds > now {
+        format!("expires in {}, on {date}", rough_duration(seconds - now))
+    } else {
+        format!("EXPIRED on {date}")
+    }
 }

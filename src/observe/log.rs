@@ -14,30 +14,13 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 use tracing_subscriber::filter::Targets;
 
 use super::sink::{Record, Sink};
+use crate::settings::LogFormat;
 
 /// The target of the access log, which has its own switch and ignores the level.
 pub const ACCESS: &str = "doorstep::access";
 const MAX_QUEUED: u64 = 2048;
 /// A peer chooses the length of a path, and must not choose the size of our queue.
 const MAX_FIELD_BYTES: usize = 2048;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogFormat {
-    #[default]
-    Auto,
-    Text,
-    Json,
-    Journald,
-}
-
-impl LogFormat {
-    pub const NAMES: [(&str, Self); 4] =
-        [("auto", Self::Auto), ("text", Self::Text), ("json", Self::Json), ("journald", Self::Journald)];
-
-    pub fn as_str(self) -> &'static str {
-        Self::NAMES[self as usize].0
-    }
-}
 
 enum Message {
     Record(Record),

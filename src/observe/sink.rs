@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use tracing::Level;
 
-use super::log::LogFormat;
+use crate::settings::LogFormat;
 use crate::text::printable;
 
 const JOURNAL: &str = "/run/systemd/journal/socket";

@@ -4,8 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::problem::Fault;
 use crate::policy::host::{Authority, Scheme, Site, parse_port};
+use crate::text::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Listen {
@@ -41,7 +41,7 @@ impl Listen {
         if host.eq_ignore_ascii_case("localhost") {
             return Err(fault(&format!("write 127.0.0.1:{port} or [::1]:{port}")));
         }
-        // `eth0.10` is a VLAN, but `pi.local` is a host name and `192.0.2.300` a slip.
+        // `eth0.10` is a VLAN, but `pi.local` is a host name and `192.0.2.300` a mistyped address.
         let is_interface = host.len() < 16
             && host.starts_with(|c: char| c.is_ascii_alphabetic())
             && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
@@ -57,7 +57,7 @@ impl Listen {
         }
     }
 
-    /// Whether a connection to this address of our own would land here, as far as the settings tell.
+    /// Whether this listener would accept a connection to `other`, a local address. Interfaces are not looked up.
     pub fn covers(&self, other: SocketAddr) -> bool {
         self.port() == Some(other.port())
             && match self {
@@ -79,7 +79,7 @@ impl fmt::Display for Listen {
     }
 }
 
-const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+pub(super) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UpstreamAddress {
@@ -91,7 +91,7 @@ pub struct UpstreamAddress {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Address(SocketAddr),
-    /// Either loopback family, without DNS.
+    /// A port on `127.0.0.1` or else `::1`, with no DNS look-up.
     Localhost(u16),
     Named(String, u16),
     Unix(PathBuf),
@@ -142,7 +142,7 @@ impl UpstreamAddress {
         }
     }
 
-    /// The name that the app knows itself by.
+    /// The host and origin that the app expects in a request from its own machine.
     pub fn site(&self) -> Site {
         let host = self.target.to_string();
         let localhost = Authority { text: "localhost", name: "localhost", port: None };

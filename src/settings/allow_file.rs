@@ -3,17 +3,18 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Fault, values};
+use super::values;
 use crate::policy::peers::NetSet;
-use crate::text;
+use crate::text::{self, Fault};
 
 const MAX_ENTRIES: usize = 100_000;
-/// Room for that many IPv6 entries, each with a comment, in UTF-16.
+/// The size limit has room for `MAX_ENTRIES` IPv6 entries, each with a comment, in UTF-16.
 const MAX_MIB: u64 = 32;
 
+/// Why an allow file cannot be used.
 #[derive(Debug)]
 pub enum Unusable {
-    /// Missing, of zero length or malformed, as a file is while it is being written.
+    /// The file is missing, empty or malformed, as it may be while another program writes it.
     Broken(Fault),
     TooLarge(Fault),
 }

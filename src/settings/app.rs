@@ -3,22 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keys::{KEYS, Key, Scope};
-use super::reader::Reader;
-use super::{Fault, Files, Listen, Target, UpstreamAddress, values};
+use super::address::{Listen, Target, UpstreamAddress};
+use super::key::{KeySpec, Scope};
+use super::keys;
+use super::keywords::{HostHeader, Mode, ProxyVersion};
+use super::reader::{PrintedValues, Reader};
 use crate::policy::HttpRules;
 use crate::policy::peers::NetSet;
-use crate::tls::{self, TlsFiles};
+use crate::text::Fault;
+use crate::tls::{self, TlsFile, TlsFiles};
 
 #[derive(Debug)]
 pub struct AppSettings {
     pub name: String,
-    /// Never empty.
+    /// At least one address.
     pub listen: Vec<Listen>,
     pub upstream: UpstreamAddress,
     pub allow_remote_upstream: bool,
     pub mode: Mode,
-    /// Replaces the top-level lists.
+    /// The app's own allow-list, which replaces the top-level `allow` and `allow_file`.
     pub allow: Option<Arc<NetSet>>,
     /// In `tcp` mode, only `public_urls` is set.
     pub http: HttpRules,
@@ -26,24 +29,15 @@ pub struct AppSettings {
     pub send_proxy_protocol: Option<ProxyVersion>,
     pub tls: Option<TlsFiles>,
     pub timeouts: Timeouts,
+    pub(super) printed: PrintedValues,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Http,
-    Tcp,
-}
-
-impl Mode {
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Http { "http" } else { "tcp" }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProxyVersion {
-    V1,
-    V2,
+/// Whether to open the files that the settings name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    Check,
+    /// For commands that may run on another machine, or as a user who cannot read the private keys.
+    Skip,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,50 +49,49 @@ pub struct Timeouts {
 }
 
 impl AppSettings {
-    /// After a problem was recorded, a key may have a stand-in, so that clashes with other apps are found too.
+    /// A key that has an error gets a placeholder, so that conflicts with other apps are found in the same run.
     pub(super) fn read(reader: &mut Reader, name: String, has_shared_list: bool, files: Files) -> Self {
-        require(reader, "listen", "eth0:9119");
-        require(reader, "upstream", "127.0.0.1:9119");
+        require(reader, &keys::LISTEN, "eth0:9119");
+        require(reader, &keys::UPSTREAM, "127.0.0.1:9119");
         if !has_shared_list {
-            require(reader, "allow", "192.0.2.0/28");
+            require(reader, &keys::ALLOW, "192.0.2.0/28");
         }
-        let listen = reader.list("listen", Listen::parse);
+        let listen = reader.get(&keys::LISTEN);
         if listen.as_ref().is_some_and(Vec::is_empty) {
-            reader.reject("listen", Fault::new("the list is empty", "give an address such as eth0:9119"));
+            reader.reject(&keys::LISTEN, Fault::new("the list is empty", "give an address such as eth0:9119"));
         }
-        let upstream = reader.one("upstream", UpstreamAddress::parse);
-        let allow_remote_upstream = reader.switch("allow_remote_upstream");
+        let upstream = reader.get(&keys::UPSTREAM);
+        let allow_remote_upstream = reader.get(&keys::ALLOW_REMOTE_UPSTREAM).unwrap_or_default();
         if let Some(remote) = upstream.as_ref().filter(|upstream| upstream.is_remote() && !allow_remote_upstream) {
             let remedy = "point it at 127.0.0.1, or set allow_remote_upstream = true if that is meant";
-            reader.reject("upstream", Fault::new(format!("{remote} is not on loopback"), remedy));
+            reader.reject(&keys::UPSTREAM, Fault::new(format!("{remote} is not on loopback"), remedy));
         }
 
-        let mode = reader.one("mode", |text| values::keyword(text, [("http", Mode::Http), ("tcp", Mode::Tcp)]));
-        let versions = [("v1", ProxyVersion::V1), ("v2", ProxyVersion::V2)];
-        let send_proxy_protocol = reader.optional("send_proxy_protocol", |text| values::keyword(text, versions));
+        let mode = reader.get(&keys::MODE);
+        let send_proxy_protocol = reader.get(&keys::SEND_PROXY_PROTOCOL);
         match mode {
             Some(Mode::Tcp) => check_tcp_mode(reader, upstream.as_ref(), send_proxy_protocol),
             Some(Mode::Http) if send_proxy_protocol.is_some() => {
                 let remedy = "remove it, since X-Forwarded-For names the client, or set mode = \"tcp\"";
-                reader.reject("send_proxy_protocol", Fault::new("this key is only for tcp mode", remedy));
+                reader.reject(&keys::SEND_PROXY_PROTOCOL, Fault::new("this key is only for tcp mode", remedy));
             }
             _ => {}
         }
         let timeouts = Timeouts {
-            connect: reader.one("connect_timeout", values::timeout).unwrap_or_default(),
-            header: reader.one("header_timeout", values::timeout).unwrap_or_default(),
-            idle: reader.one("idle_timeout", values::timeout).unwrap_or_default(),
-            response: reader.optional("response_timeout", values::timeout),
+            connect: reader.get(&keys::CONNECT_TIMEOUT).unwrap_or_default(),
+            header: reader.get(&keys::HEADER_TIMEOUT).unwrap_or_default(),
+            idle: reader.get(&keys::IDLE_TIMEOUT).unwrap_or_default(),
+            response: reader.get(&keys::RESPONSE_TIMEOUT),
         };
         if !timeouts.idle.is_zero() && timeouts.idle <= Duration::from_secs(90) {
             let what = "Traefik keeps idle connections for 90 s, so a request may meet one that is closing";
-            reader.warn("idle_timeout", Fault::new(what, "set it above 90s"));
+            reader.warn(&keys::IDLE_TIMEOUT, Fault::new(what, "set it above 90s"));
         }
         Self {
             name,
             allow: reader.allow_list(),
             http: read_http_rules(reader, upstream.as_ref()),
-            proxy_protocol: reader.switch("proxy_protocol"),
+            proxy_protocol: reader.get(&keys::PROXY_PROTOCOL).unwrap_or_default(),
             tls: read_tls(reader, files),
             listen: listen.unwrap_or_default(),
             upstream: upstream.unwrap_or(UpstreamAddress { target: Target::Echo, is_h2c: false }),
@@ -106,86 +99,97 @@ impl AppSettings {
             allow_remote_upstream,
             send_proxy_protocol,
             timeouts,
+            printed: reader.finish(),
         }
     }
 }
 
-fn require(reader: &mut Reader, name: &str, example: &str) {
-    if let Some(key) = Key::find(name).filter(|_| !reader.is_set(name)) {
-        let remedy = format!("set {name} = \"{example}\" in the file, or pass --{} {example}", key.flag());
-        reader.reject(name, Fault::new("this key is required", remedy));
+fn require(reader: &mut Reader, key: &KeySpec, example: &str) {
+    if !reader.is_set(key) {
+        let remedy = format!("set {} = \"{example}\" in the file, or pass --{} {example}", key.name, key.flag());
+        reader.reject(key, Fault::new("this key is required", remedy));
     }
 }
 
-fn check_tcp_mode(reader: &mut Reader, upstream: Option<&UpstreamAddress>, sends: Option<ProxyVersion>) {
+fn check_tcp_mode(reader: &mut Reader, upstream: Option<&UpstreamAddress>, proxy_header: Option<ProxyVersion>) {
     let only_http = |what| Fault::new(format!("{what} does nothing in tcp mode"), "remove it, or set mode = \"http\"");
-    for key in KEYS.iter().filter(|key| key.scope == Scope::Http) {
-        if reader.is_set(key.name) {
-            reader.reject(key.name, only_http("this key"));
+    for key in keys::specs().filter(|key| key.scope == Scope::Http) {
+        if reader.is_set(key) {
+            reader.reject(key, only_http("this key"));
         }
     }
     if upstream.is_some_and(|upstream| upstream.is_h2c) {
-        reader.reject("upstream", only_http("h2c://"));
+        reader.reject(&keys::UPSTREAM, only_http("h2c://"));
     }
     let what = "in tcp mode every caller looks like 127.0.0.1 to the app, and no header is cleaned";
-    let remedy = match sends {
+    let remedy = match proxy_header {
         Some(_) => "make sure that the app judges callers by the PROXY header, and asks for a password",
         None => "make sure that the app asks loopback callers for a password; Redis and PostgreSQL may not",
     };
-    reader.warn("mode", Fault::new(what, remedy));
+    reader.warn(&keys::MODE, Fault::new(what, remedy));
 }
 
 fn read_http_rules(reader: &mut Reader, upstream: Option<&UpstreamAddress>) -> HttpRules {
-    let public_urls = reader.list("public_url", values::public_url);
-    let rewrites_host = reader.one("host_header", |text| values::keyword(text, [("keep", false), ("upstream", true)]));
+    let public_urls = reader.get(&keys::PUBLIC_URL);
+    let rewrites_host = reader.get(&keys::HOST_HEADER).map(|host| host == HostHeader::Upstream);
     let rules = HttpRules {
         upstream_site: upstream.filter(|_| rewrites_host == Some(true)).map(UpstreamAddress::site),
-        allow_origins: reader.list("allow_origins", values::origin).unwrap_or_default(),
-        pass_headers: reader.list("pass_headers", values::header_pattern).unwrap_or_default(),
-        strip_headers: reader.list("strip_headers", values::header_pattern).unwrap_or_default(),
-        emit_forwarded: reader.switch("emit_forwarded"),
-        health_path: reader.optional("health_path", values::health_path),
-        max_body_size: reader.optional("max_body_size", values::size),
+        allow_origins: reader.get(&keys::ALLOW_ORIGINS).unwrap_or_default(),
+        pass_headers: reader.get(&keys::PASS_HEADERS).unwrap_or_default(),
+        strip_headers: reader.get(&keys::STRIP_HEADERS).unwrap_or_default(),
+        emit_forwarded: reader.get(&keys::EMIT_FORWARDED).unwrap_or_default(),
+        health_path: reader.get(&keys::HEALTH_PATH),
+        max_body_size: reader.get(&keys::MAX_BODY_SIZE),
         public_urls: public_urls.clone().unwrap_or_default(),
     };
     if rewrites_host == Some(true) {
-        if !reader.is_set("public_url") || public_urls.is_some_and(|urls| urls.is_empty()) {
+        if public_urls.is_some_and(|urls| urls.is_empty()) {
             let what = "\"upstream\" needs public_url, to tell the app's own pages from foreign ones";
-            reader.reject("host_header", Fault::new(what, "set public_url to the URL that users type"));
+            reader.reject(&keys::HOST_HEADER, Fault::new(what, "set public_url to the URL that users type"));
         }
         let what = "the app will take every visitor for its local owner, and may skip its login";
-        reader.warn("host_header", Fault::new(what, "run `doorstep doctor`, and put a login in front if it does"));
+        reader.warn(&keys::HOST_HEADER, Fault::new(what, "run `doorstep doctor`, and put a login in front if it does"));
     } else if rewrites_host.is_some() && !rules.allow_origins.is_empty() {
         let what = "every Origin passes unless host_header is \"upstream\"";
-        reader.reject("allow_origins", Fault::new(what, "remove this key"));
+        reader.reject(&keys::ALLOW_ORIGINS, Fault::new(what, "remove this key"));
     }
-    if !rules.pass_headers.is_empty() && !reader.is_set("tls.client_ca") {
+    if !rules.pass_headers.is_empty() && !reader.is_set(&keys::TLS_CLIENT_CA) {
         let remedy = "require Traefik's certificate with tls.client_ca; `doorstep pair` makes the files";
-        reader.warn("pass_headers", Fault::new("any pod on an allowed node can send these headers", remedy));
+        reader.warn(&keys::PASS_HEADERS, Fault::new("any pod on an allowed node can send these headers", remedy));
     }
     rules
 }
 
 fn read_tls(reader: &mut Reader, files: Files) -> Option<TlsFiles> {
-    for (name, needs) in [("tls.key", "tls.cert"), ("tls.client_ca", "tls.cert"), ("tls.client_names", "tls.client_ca")]
-    {
-        if reader.is_set(name) && !reader.is_set(needs) {
-            reader
-                .reject(name, Fault::new(format!("this key does nothing without {needs}"), format!("set {needs} too")));
+    let dependencies: [(&KeySpec, &KeySpec); _] = [
+        (&keys::TLS_KEY, &keys::TLS_CERT),
+        (&keys::TLS_CLIENT_CA, &keys::TLS_CERT),
+        (&keys::TLS_CLIENT_NAMES, &keys::TLS_CLIENT_CA),
+    ];
+    for (key, needed) in dependencies {
+        if reader.is_set(key) && !reader.is_set(needed) {
+            let what = format!("this key does nothing without {}", needed.name);
+            reader.reject(key, Fault::new(what, format!("set {} too", needed.name)));
         }
     }
-    let client_names = reader.list("tls.client_names", |name| Ok(name.to_owned()));
+    let client_names = reader.get(&keys::TLS_CLIENT_NAMES);
     if client_names.as_ref().is_some_and(Vec::is_empty) {
         let remedy = "name the client, or remove the key to accept every certificate from the CA";
-        reader.reject("tls.client_names", Fault::new("the list is empty", remedy));
+        reader.reject(&keys::TLS_CLIENT_NAMES, Fault::new("the list is empty", remedy));
     }
-    let (key, client_ca) = (reader.path("tls.key"), reader.path("tls.client_ca"));
-    let cert = reader.path("tls.cert")?;
+    let (key, client_ca) = (reader.get(&keys::TLS_KEY), reader.get(&keys::TLS_CLIENT_CA));
+    let cert = reader.get(&keys::TLS_CERT)?;
     let key = key.unwrap_or_else(|| cert.clone());
+    reader.print_as(&keys::TLS_KEY, &key);
     let named = TlsFiles { cert, key, client_ca, client_names: client_names.unwrap_or_default() };
     if files == Files::Check {
-        for (name, fault) in tls::faults(&named) {
-            reader.reject(if reader.is_set(name) { name } else { "tls.cert" }, fault);
+        for (file, fault) in tls::faults(&named) {
+            let key = match file {
+                TlsFile::Key if reader.is_set(&keys::TLS_KEY) => &keys::TLS_KEY,
+                TlsFile::Cert | TlsFile::Key => &keys::TLS_CERT,
+                TlsFile::ClientCa => &keys::TLS_CLIENT_CA,
+            };
+            reader.reject(key, fault);
         }
     }
     Some(named)

@@ -1,44 +1,60 @@
 //! Listeners that collide, and upstreams that lead back to the proxy.
 
-use super::reader::Reader;
-use super::{AppSettings, Fault, Listen, Settings};
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-pub fn check(settings: &Settings, reader: &mut Reader) {
-    let apps = settings.apps.iter().flat_map(|app| app.listen.iter().map(|listen| (Some(app.name.as_str()), listen)));
-    let all: Vec<_> = apps.chain(settings.metrics_listen.iter().map(|listen| (None, listen))).collect();
-    for (index, &(owner, listen)) in all.iter().enumerate() {
-        if let Some((other_owner, other)) = all[..index].iter().find(|(_, other)| collide(listen, other)) {
-            let what = format!("{listen} is taken by {other} of app `{}`", other_owner.unwrap_or("metrics_listen"));
-            reader.enter(owner);
-            let key = if owner.is_some() { "listen" } else { "metrics_listen" };
-            reader.reject(key, Fault::new(what, "give each listener a port or an address of its own"));
-        }
-    }
-    for app in &settings.apps {
-        reader.enter(Some(&app.name));
-        let next =
-            |from: &AppSettings| settings.apps.iter().map(|app| &**app).find(|to| reached(from, &to.listen).is_some());
-        let mut chain = std::iter::successors(next(app), |from| next(from)).take(settings.apps.len());
-        if reached(app, &app.listen).is_some() || chain.any(|reached| reached.name == app.name) {
-            let what = format!("the upstream {} leads back to this listener", app.upstream);
-            let remedy = "listen on the LAN address or its interface, such as eth0, and leave loopback to the app";
-            reader.reject("listen", Fault::new(what, remedy));
-        }
-        if let Some(metrics) = reached(app, &settings.metrics_listen) {
-            let what = format!("this address is metrics_listen ({metrics})");
-            reader.reject("upstream", Fault::new(what, "give metrics_listen another port"));
-        }
-    }
+use super::address::{LOOPBACKS, Listen, UpstreamAddress};
+use super::key::KeySpec;
+use super::keys;
+use super::top_level::Settings;
+use crate::text::Fault;
+
+pub struct Conflict {
+    /// The index of the app that has the key, or `None` for the top level.
+    pub app: Option<usize>,
+    pub key: &'static KeySpec,
+    pub fault: Fault,
 }
 
-/// The listener that this app's upstream would connect to.
-fn reached<'a>(app: &AppSettings, listeners: &'a [Listen]) -> Option<&'a Listen> {
-    let addresses = app.upstream.addresses();
-    listeners.iter().find(|listen| {
-        // A wildcard covers only this machine, and a remote upstream may use the same port on another.
-        let is_exact = |address| **listen == Listen::Address(address);
-        addresses.iter().any(|&address| listen.covers(address) && (address.ip().is_loopback() || is_exact(address)))
-    })
+pub fn find(settings: &Settings) -> Vec<Conflict> {
+    let apps = &settings.apps;
+    let of_apps = apps.iter().enumerate().flat_map(|(index, app)| app.listen.iter().map(move |at| (Some(index), at)));
+    let (owners, listeners): (Vec<_>, Vec<_>) =
+        of_apps.chain(settings.metrics_listen.iter().map(|listen| (None, listen))).unzip();
+    let all = ListenerIndex::new(listeners);
+    let metrics = ListenerIndex::new(settings.metrics_listen.iter().collect());
+
+    let mut conflicts = Vec::new();
+    for (position, (&app, listen)) in owners.iter().zip(&all.listeners).enumerate() {
+        if let Some(first) = all.first_colliding(listen).filter(|&first| first < position) {
+            let owner = owners[first].map_or(keys::METRICS_LISTEN.name, |index| &apps[index].name);
+            let what = format!("{listen} is taken by {} of app `{owner}`", all.listeners[first]);
+            let key = if app.is_some() { &keys::LISTEN } else { &keys::METRICS_LISTEN };
+            let fault = Fault::new(what, "give each listener a port or an address of its own");
+            conflicts.push(Conflict { app, key, fault });
+        }
+    }
+    let next_apps: Vec<_> = apps.iter().map(|app| owners[all.first_reached_by(&app.upstream)?]).collect();
+    for (index, (app, is_in_cycle)) in apps.iter().zip(in_cycles(&next_apps)).enumerate() {
+        if is_in_cycle || app.listen.iter().any(|listen| reaches(&app.upstream, listen)) {
+            let what = format!("the upstream {} leads back to this listener", app.upstream);
+            let remedy = "listen on the LAN address or its interface, such as eth0, and leave loopback to the app";
+            conflicts.push(Conflict { app: Some(index), key: &keys::LISTEN, fault: Fault::new(what, remedy) });
+        }
+        if let Some(position) = metrics.first_reached_by(&app.upstream) {
+            let what = format!("this address is metrics_listen ({})", metrics.listeners[position]);
+            let fault = Fault::new(what, "give metrics_listen another port");
+            conflicts.push(Conflict { app: Some(index), key: &keys::UPSTREAM, fault });
+        }
+    }
+    conflicts
+}
+
+/// Whether a connection to the upstream would arrive at this listener.
+fn reaches(upstream: &UpstreamAddress, listen: &Listen) -> bool {
+    // A wildcard covers only this machine, and a remote upstream may use the same port on another.
+    let is_local = |address: SocketAddr| address.ip().is_loopback() || *listen == Listen::Address(address);
+    upstream.addresses().into_iter().any(|address| listen.covers(address) && is_local(address))
 }
 
 fn collide(a: &Listen, b: &Listen) -> bool {
@@ -50,5 +66,119 @@ fn collide(a: &Listen, b: &Listen) -> bool {
             named.covers(*address) || (wildcard(a) || wildcard(b)) && a.port() == b.port()
         }
         _ => a == b,
+    }
+}
+
+/// For each node of a graph in which `next` gives each node's one successor, whether the node lies on a cycle.
+fn in_cycles(next: &[Option<usize>]) -> Vec<bool> {
+    let mut incoming = vec![0_usize; next.len()];
+    next.iter().flatten().for_each(|&node| incoming[node] += 1);
+    // Removing every node that nothing leads to, over and over, leaves only the cycles.
+    let mut removable: Vec<_> = (0..next.len()).filter(|&node| incoming[node] == 0).collect();
+    while let Some(node) = removable.pop() {
+        let Some(successor) = next[node] else { continue };
+        incoming[successor] -= 1;
+        if incoming[successor] == 0 {
+            removable.push(successor);
+        }
+    }
+    incoming.into_iter().map(|count| count > 0).collect()
+}
+
+/// Finds the listener that an address overlaps without comparing it with every one.
+struct ListenerIndex<'a> {
+    listeners: Vec<&'a Listen>,
+    /// For a port and a group, the position of the first listener in it.
+    first: HashMap<(Option<u16>, ListenerGroup<'a>), usize>,
+}
+
+/// A set of listeners on one port. Each listener is in an exact group and in a broad one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum ListenerGroup<'a> {
+    Ip(IpAddr),
+    Name(&'a str),
+    AnyIpv4,
+    AnyIpv6,
+    AnyName,
+}
+
+impl<'a> ListenerGroup<'a> {
+    /// The groups that can overlap a listener with another address.
+    const SHARED: [Self; 8] = [
+        Self::Ip(IpAddr::V4(Ipv4Addr::UNSPECIFIED)),
+        Self::Ip(IpAddr::V6(Ipv6Addr::UNSPECIFIED)),
+        Self::Ip(LOOPBACKS[0]),
+        Self::Ip(LOOPBACKS[1]),
+        Self::Name("lo"),
+        Self::AnyIpv4,
+        Self::AnyIpv6,
+        Self::AnyName,
+    ];
+
+    fn exact_and_broad(listen: &'a Listen) -> [Self; 2] {
+        match listen {
+            Listen::Address(at) => [Self::Ip(at.ip()), if at.is_ipv4() { Self::AnyIpv4 } else { Self::AnyIpv6 }],
+            Listen::Interface { name, .. } | Listen::Systemd(name) => [Self::Name(name), Self::AnyName],
+        }
+    }
+}
+
+impl<'a> ListenerIndex<'a> {
+    fn new(listeners: Vec<&'a Listen>) -> Self {
+        let mut first = HashMap::new();
+        for (position, listen) in listeners.iter().enumerate() {
+            for group in ListenerGroup::exact_and_broad(listen) {
+                first.entry((listen.port(), group)).or_insert(position);
+            }
+        }
+        Self { listeners, first }
+    }
+
+    fn first_colliding(&self, listen: &Listen) -> Option<usize> {
+        self.first_near(listen, |other| collide(listen, other))
+    }
+
+    fn first_reached_by(&self, upstream: &UpstreamAddress) -> Option<usize> {
+        let first = |address| self.first_near(&Listen::Address(address), |listen| reaches(upstream, listen));
+        upstream.addresses().into_iter().filter_map(first).min()
+    }
+
+    /// The position of the first listener that passes `overlaps`, among those that could overlap `listen`.
+    fn first_near(&self, listen: &Listen, overlaps: impl Fn(&Listen) -> bool) -> Option<usize> {
+        let [exact, _] = ListenerGroup::exact_and_broad(listen);
+        let groups = ListenerGroup::SHARED.into_iter().chain([exact]);
+        let positions = groups.filter_map(|group| self.first.get(&(listen.port(), group)).copied());
+        positions.filter(|&position| overlaps(self.listeners[position])).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_finds_what_a_search_of_every_listener_finds() {
+        let hosts = ["0.0.0.0", "[::]", "127.0.0.1", "127.0.0.2", "[::1]", "192.0.2.1", "[2001:db8::1]", "lo", "eth0"];
+        let on_two_ports = |host: &str| [format!("{host}:1"), format!("{host}:2")];
+        let texts: Vec<_> = hosts.iter().chain(&["systemd", "localhost"]).flat_map(|host| on_two_ports(host)).collect();
+        let listeners: Vec<_> = texts.iter().filter_map(|text| Listen::parse(text).ok()).collect();
+        let upstreams: Vec<_> = texts.iter().filter_map(|text| UpstreamAddress::parse(text).ok()).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let chosen: Vec<_> = (0..random.usize(1..12)).filter_map(|_| random.choice(&listeners)).collect();
+            let index = ListenerIndex::new(chosen.clone());
+            for listen in &listeners {
+                assert_eq!(index.first_colliding(listen), chosen.iter().position(|other| collide(listen, other)));
+            }
+            for upstream in &upstreams {
+                assert_eq!(index.first_reached_by(upstream), chosen.iter().position(|at| reaches(upstream, at)));
+            }
+        }
+    }
+
+    #[test]
+    fn a_path_into_a_cycle_is_not_part_of_it() {
+        let next = [Some(1), Some(2), Some(3), Some(2), None, Some(4), Some(6)];
+        assert_eq!(in_cycles(&next), [false, false, true, true, false, false, true]);
     }
 }

@@ -1,67 +1,80 @@
-//! The settings file, flattened into known keys that remember their line.
+//! Reads the settings file into a layer for the top level and one for each app, and refuses unknown keys.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use config::ValueKind;
-use toml::de::{DeTable, DeValue};
+use config::{Value, ValueKind};
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
 
-use super::keys::{KEYS, Key, nearest};
-use super::layers::{Layer, full_key};
-use super::problem::{Fault, Invalid, Place, Problem, SourceFile};
-use super::values;
-use crate::text;
+use super::key::{KeySpec, full_name};
+use super::layer::{Layer, Origin};
+use super::problem::{Invalid, MAX_SHOWN, Place, Problem, SourceFile};
+use super::{keys, spelling, values};
+use crate::text::{self, Fault};
 
-/// What a file sets, and the apps that it names.
 #[derive(Default)]
-pub struct FileLayer {
-    pub layer: Layer,
-    pub apps: Vec<(String, Place)>,
-    pub problems: Vec<Problem>,
+pub struct ParsedFile {
+    pub source: Option<Arc<SourceFile>>,
+    pub top_level: Layer,
+    pub apps: BTreeMap<String, AppSection>,
+    pub errors: Vec<Problem>,
 }
 
-pub fn read(path: &Path) -> Result<FileLayer, Invalid> {
+/// An `[apps.NAME]` table.
+pub struct AppSection {
+    pub layer: Layer,
+    /// Where the app's name is written.
+    pub place: Place,
+}
+
+impl ParsedFile {
+    pub fn sets_any_key(&self) -> bool {
+        !self.top_level.is_empty() || self.apps.values().any(|app| !app.layer.is_empty())
+    }
+}
+
+pub fn read(path: &Path) -> Result<ParsedFile, Invalid> {
     parse(path, read_text(path)?)
 }
 
-/// The path that a top-level key holds, whatever is wrong with the other lines.
-pub fn read_one_key(path: &Path, name: &str) -> Result<Option<String>, Invalid> {
+/// Reads only the line of one top-level key, so that errors in the other lines do not matter.
+pub fn read_one_key(path: &Path, key: &KeySpec) -> Result<ParsedFile, Invalid> {
     let text = read_text(path)?;
-    let is_ours =
-        |line: &&str| line.split('=').next().is_some_and(|key| canonical(key).trim_matches(['"', '\'']) == name);
-    // Blank lines in place of the others keep the line number right.
-    let alone = text.lines().flat_map(|line| [Some(line).filter(is_ours).unwrap_or_default(), "\n"]).collect();
-    Ok(parse(path, alone)?.layer.text(name))
+    let sets_key =
+        |line: &&str| line.split('=').next().is_some_and(|name| canonical(name).trim_matches(['"', '\'']) == key.name);
+    // The other lines become blank, which keeps the line number right.
+    parse(path, text.lines().flat_map(|line| [Some(line).filter(sets_key).unwrap_or_default(), "\n"]).collect())
 }
 
 fn read_text(path: &Path) -> Result<String, Invalid> {
-    let whole = |place, fault| Invalid(vec![Problem { place, key: String::new(), fault }]);
-    let bytes = text::read_file(path, 1).map_err(|error| whole(Place::Nowhere, Fault::unreadable(path, &error)))?;
+    let bytes =
+        text::read_file(path, 1).map_err(|error| Invalid::at(Place::Nowhere, Fault::unreadable(path, &error)))?;
     text::decode_commented(&bytes).map_err(|why| {
-        whole(Place::Named(path.display().to_string()), Fault::new("the settings file is not text", why))
+        Invalid::at(Place::Named(path.display().to_string()), Fault::new("the settings file is not text", why))
     })
 }
 
-fn parse(path: &Path, text: String) -> Result<FileLayer, Invalid> {
-    let file = Arc::new(SourceFile { path: path.to_owned(), text: tidy(text) });
-    let (table, errors) = DeTable::parse_recoverable(&file.text);
-    let mut walk = Walk { file: &file, found: FileLayer::default() };
-    if errors.is_empty() {
-        walk.top_level(table.get_ref());
-        return Ok(walk.found);
+fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
+    let file = Arc::new(SourceFile::new(path, tidy(text)));
+    let (table, syntax_errors) = DeTable::parse_recoverable(&file.text);
+    let mut visitor = KeyVisitor { file: &file, errors: Vec::new(), unknown: Vec::new() };
+    if syntax_errors.is_empty() {
+        return Ok(visitor.document(table.get_ref()));
     }
-    // What the parser made of the rest is a guess, so only its own errors are reported.
-    for error in errors {
+    // After a syntax error the parser guesses at the rest, so the keys are not checked.
+    for error in syntax_errors {
         let remedy = "this is TOML: write `key = \"value\"` with straight quotes, each key once";
-        walk.reject(String::new(), error.span().unwrap_or_default(), Fault::new(error.message(), remedy));
+        visitor.reject(String::new(), error.span().unwrap_or_default(), Fault::new(error.message(), remedy));
     }
-    walk.found.problems.sort_by_key(Problem::line);
-    walk.found.problems.dedup_by_key(|problem| problem.line());
-    Err(Invalid(walk.found.problems))
+    visitor.errors.sort_by_cached_key(Problem::line);
+    visitor.errors.dedup_by_key(|problem| problem.line());
+    Err(Invalid(visitor.errors))
 }
 
-/// Mends what TOML refuses but nobody could misread: `True`, and the no-break spaces of text pasted from a page.
+/// Corrects two harmless mistakes that TOML refuses: `True`, and the no-break spaces in text pasted from a web page.
 fn tidy(text: String) -> String {
     if DeTable::parse(&text).is_ok() {
         return text;
@@ -79,93 +92,116 @@ fn tidy(text: String) -> String {
     text.split_inclusive('\n').map(tidy_line).collect()
 }
 
+/// A key's name as it is declared: in lower case, and with `_` for `-`.
 fn canonical(key: &str) -> String {
     key.trim().to_ascii_lowercase().replace('-', "_")
 }
 
-struct Walk<'a> {
+/// Sorts the document's keys into layers, and collects the errors of those that fit nowhere.
+struct KeyVisitor<'a> {
     file: &'a Arc<SourceFile>,
-    found: FileLayer,
+    errors: Vec<Problem>,
+    /// Each unknown key's index in `errors`, and its name.
+    unknown: Vec<(usize, String)>,
 }
 
-impl Walk<'_> {
-    fn place(&self, span: Range<usize>) -> Place {
-        let text = &self.file.text;
-        Place::Span(self.file.clone(), text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end))
-    }
+type Entry<'a, 'i> = (&'a Spanned<DeString<'i>>, &'a Spanned<DeValue<'i>>);
 
-    fn reject(&mut self, key: String, span: Range<usize>, fault: Fault) {
-        self.found.problems.push(Problem { place: self.place(span), key, fault });
-    }
-
-    fn top_level(&mut self, table: &DeTable<'_>) {
-        for (name, value) in table {
+impl KeyVisitor<'_> {
+    fn document(mut self, document: &DeTable<'_>) -> ParsedFile {
+        let (mut top_level, mut apps) = (Layer::default(), BTreeMap::new());
+        for (name, value) in document {
             match (canonical(name.get_ref()).as_str(), value.get_ref()) {
-                ("apps", DeValue::Table(apps)) => apps.iter().for_each(|(name, app)| self.app(name, app.get_ref())),
+                ("apps", DeValue::Table(table)) => table.iter().for_each(|app| self.app(&mut apps, app)),
                 ("apps", _) => self.reject("apps".into(), name.span(), not_an_app()),
-                (key, _) => self.entry(None, key, name.span(), value),
+                _ => self.entry(&mut top_level, None, "", (name, value)),
             }
         }
+        self.suggest_nearest_keys();
+        ParsedFile { source: Some(self.file.clone()), top_level, apps, errors: self.errors }
     }
 
-    fn app(&mut self, name: &toml::Spanned<toml::de::DeString<'_>>, app: &DeValue<'_>) {
+    fn app(&mut self, apps: &mut BTreeMap<String, AppSection>, (name, value): Entry<'_, '_>) {
         let (span, key) = (name.span(), format!("apps.{}", name.get_ref()));
-        match (values::app_name(name.get_ref()), app) {
+        match (values::app_name(name.get_ref()), value.get_ref()) {
             (Ok(name), DeValue::Table(table)) => {
-                self.keys(&name, "", table);
-                self.found.apps.push((name, self.place(span)));
+                let empty = AppSection { layer: Layer::default(), place: self.place(span) };
+                let section = apps.entry(name.clone()).or_insert(empty);
+                table.iter().for_each(|entry| self.entry(&mut section.layer, Some(&name), "", entry));
             }
             (Ok(_), _) => self.reject(key, span, not_an_app()),
             (Err(fault), _) => self.reject(key, span, fault),
         }
     }
 
-    fn keys(&mut self, app: &str, prefix: &str, table: &DeTable<'_>) {
-        for (name, value) in table {
-            match (format!("{prefix}{}", canonical(name.get_ref())).as_str(), value.get_ref()) {
-                ("tls", DeValue::Table(tls)) => self.keys(app, "tls.", tls),
-                (key, _) => self.entry(Some(app), key, name.span(), value),
-            }
+    /// Adds a key, or all keys of a nested table, to `layer`. `prefix` names the enclosing table, as in `tls.`.
+    fn entry(&mut self, layer: &mut Layer, app: Option<&str>, prefix: &str, (written, value): Entry<'_, '_>) {
+        let name = format!("{prefix}{}", canonical(written.get_ref()));
+        if let DeValue::Table(table) = value.get_ref()
+            && keys::in_table(&name).any(|key| key.belongs_in(app))
+        {
+            return table.iter().for_each(|entry| self.entry(layer, app, &format!("{name}."), entry));
         }
-    }
-
-    fn entry(&mut self, app: Option<&str>, name: &str, name_span: Range<usize>, value: &toml::Spanned<DeValue<'_>>) {
-        let full = full_key(app, name);
-        let belongs = |key: &Key| if app.is_some() { key.is_per_app() } else { key.is_top_level() };
-        let fault = match Key::find(name) {
-            Some(_) if self.found.layer.has(&full) => Fault::new("this key is set twice", "remove one of the two"),
-            Some(key) if belongs(key) => {
-                let place = self.place(value.span());
-                return self.found.layer.set(full, kind(value.get_ref()), place);
-            }
+        let fault = match keys::specs().find(|key| key.name == name) {
+            Some(_) if layer.has(&name) => Fault::new("this key is set twice", "remove one of the two"),
+            Some(key) if key.belongs_in(app) => return layer.set(&name, self.value(value)),
             Some(_) if app.is_some() => {
                 Fault::new("this key is for the whole proxy", "move it above the first [apps.NAME]")
             }
             Some(_) => Fault::new("this key belongs to an app", "move it under [apps.NAME]"),
-            None if name == "tls" => {
-                Fault::new("tls is a table inside an app", "set tls.cert and tls.key under [apps.NAME]")
-            }
-            None => {
-                let names = KEYS.iter().map(|key| key.name).chain(["apps"]);
-                let (nearest, _) = nearest(name, names).unwrap_or_default();
-                Fault::new("unknown key", format!("the nearest real key is `{nearest}`"))
-            }
+            None => misused_table(&name).unwrap_or_else(|| {
+                self.unknown.push((self.errors.len(), name.clone()));
+                Fault::new("unknown key", "correct it, or remove it")
+            }),
         };
-        self.reject(full, name_span, fault);
+        self.reject(full_name(app, &name), written.span(), fault);
     }
+
+    /// The search for the nearest key is slow, so only the errors that a terminal can show get one.
+    fn suggest_nearest_keys(&mut self) {
+        self.unknown.sort_by_cached_key(|&(index, _)| self.errors[index].line());
+        for (index, name) in self.unknown.iter().take(MAX_SHOWN) {
+            let names = keys::specs().map(|key| key.name).chain(["apps"]);
+            let (nearest, _) = spelling::nearest(name, names).unwrap_or_default();
+            self.errors[*index].fault.remedy = format!("the nearest real key is `{nearest}`");
+        }
+    }
+
+    /// Converts a TOML value. The types that no key takes become `Nil`, which is refused when the key is read.
+    fn value(&self, value: &Spanned<DeValue<'_>>) -> Value {
+        let kind = match value.get_ref() {
+            DeValue::String(text) => ValueKind::String(text.to_string()),
+            DeValue::Boolean(switch) => ValueKind::Boolean(*switch),
+            DeValue::Integer(n) => i128::from_str_radix(n.as_str(), n.radix()).map_or(ValueKind::Nil, ValueKind::I128),
+            DeValue::Array(items) => ValueKind::Array(items.iter().map(|item| self.value(item)).collect()),
+            DeValue::Float(_) | DeValue::Datetime(_) | DeValue::Table(_) => ValueKind::Nil,
+        };
+        Origin::File(self.whole_characters(value.span())).value(kind)
+    }
+
+    fn whole_characters(&self, span: Range<usize>) -> Range<usize> {
+        self.file.text.floor_char_boundary(span.start)..self.file.text.ceil_char_boundary(span.end)
+    }
+
+    fn place(&self, span: Range<usize>) -> Place {
+        Place::Span(self.file.clone(), self.whole_characters(span))
+    }
+
+    fn reject(&mut self, key: String, span: Range<usize>, fault: Fault) {
+        self.errors.push(Problem { place: self.place(span), key, fault });
+    }
+}
+
+/// The error for a nested table that is given a plain value or is in the wrong place, if `name` is such a table.
+fn misused_table(name: &str) -> Option<Fault> {
+    let (level, position) = match keys::in_table(name).next()?.is_per_app() {
+        true => ("inside an app", "under [apps.NAME]"),
+        false => ("for the whole proxy", "above the first [apps.NAME]"),
+    };
+    let examples: Vec<_> = keys::in_table(name).take(2).map(|key| key.name).collect();
+    Some(Fault::new(format!("{name} is a table {level}"), format!("set {} {position}", examples.join(" and "))))
 }
 
 fn not_an_app() -> Fault {
     Fault::new("each app is a table with a name", "start it with a line such as [apps.dashboard]")
-}
-
-/// `Nil` stands for the types that no key takes.
-fn kind(value: &DeValue<'_>) -> ValueKind {
-    match value {
-        DeValue::String(text) => ValueKind::String(text.to_string()),
-        DeValue::Boolean(switch) => ValueKind::Boolean(*switch),
-        DeValue::Integer(n) => i128::from_str_radix(n.as_str(), n.radix()).map_or(ValueKind::Nil, ValueKind::I128),
-        DeValue::Array(items) => ValueKind::Array(items.iter().map(|item| kind(item.get_ref()).into()).collect()),
-        DeValue::Float(_) | DeValue::Datetime(_) | DeValue::Table(_) => ValueKind::Nil,
-    }
 }

@@ -1,115 +1,130 @@
-//! Every key, once. Flags, variables, defaults and the hints for misspelt keys all come from this table.
+//! Every key, declared once with its type.
+//!
+//! The flag, the variable, the default, the parsing, the hints for misspelt keys, `check --print` and the comparison of
+//! two settings all follow from this list. Code names a key by its constant, so a misspelt one does not compile.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Top,
-    /// At the top level, and again in an app.
-    Both,
-    App,
-    /// In an app, and an error in `tcp` mode.
-    Http,
-}
+use std::path::PathBuf;
+use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    One,
-    List,
-    Switch,
-}
+use tracing::level_filters::LevelFilter;
 
-#[derive(Debug)]
-pub struct Key {
-    pub name: &'static str,
-    pub scope: Scope,
-    pub shape: Shape,
-    pub value_name: &'static str,
-    pub default: Option<&'static str>,
-    pub help: &'static str,
-}
+use super::address::{Listen, UpstreamAddress};
+use super::key::Scope::{App, Both, Http, Top};
+use super::key::{AnyKey, Key, KeySpec, key};
+use super::keywords::{HostHeader, LogFormat, Mode, ProxyVersion};
+use super::types::*;
+use crate::policy::fields::NamePattern;
+use crate::policy::host::Site;
+use crate::policy::peers::NetSet;
 
-impl Key {
-    const fn new(name: &'static str, scope: Scope, shape: Shape, value_name: &'static str, help: &'static str) -> Self {
-        Self { name, scope, shape, value_name, default: None, help }
-    }
+macro_rules! keys {
+    ($($constant:ident: $type:ty = $key:expr;)+) => {
+        $(pub static $constant: Key<$type> = $key;)+
 
-    const fn or(mut self, default: &'static str) -> Self {
-        self.default = Some(default);
-        self
-    }
-
-    pub fn find(name: &str) -> Option<&'static Self> {
-        KEYS.iter().find(|key| key.name == name)
-    }
-
-    /// Without the leading dashes.
-    pub fn flag(&self) -> String {
-        self.name.replace(['_', '.'], "-")
-    }
-
-    pub fn variable(&self) -> String {
-        format!("DOORSTEP_{}", self.name.replace('.', "_").to_ascii_uppercase())
-    }
-
-    pub fn is_top_level(&self) -> bool {
-        matches!(self.scope, Scope::Top | Scope::Both)
-    }
-
-    pub fn is_per_app(&self) -> bool {
-        self.scope != Scope::Top
-    }
-}
-
-use Scope::{App, Both, Http, Top};
-use Shape::{List, One, Switch};
-
-#[rustfmt::skip]
-pub static KEYS: [Key; 34] = [
-    Key::new("allow", Both, List, "CIDR", "Addresses and networks that may connect"),
-    Key::new("allow_file", Top, One, "FILE", "More entries, one a line; followed while running"),
-    Key::new("trust_peers", Top, List, "CIDR", "Allowed peers whose forwarded headers are believed [default: all]"),
-    Key::new("trust_hops", Top, List, "CIDR", "Proxies further out to skip in X-Forwarded-For"),
-    Key::new("threads", Top, One, "N|auto", "Worker threads").or("1"),
-    Key::new("max_connections", Top, One, "N", "Most connections from peers at once").or("10000"),
-    Key::new("drain_timeout", Top, One, "TIME", "How long a stop waits for work in flight").or("5s"),
-    Key::new("control_socket", Top, One, "PATH", "Unix socket for status, reload and health"),
-    Key::new("metrics_listen", Top, List, "ADDRESS", "Where to serve /metrics and /healthz"),
-    Key::new("log_format", Top, One, "FORMAT", "auto, text, json or journald").or("auto"),
-    Key::new("log_level", Top, One, "LEVEL", "off, error, warn, info, debug or trace").or("info"),
-    Key::new("access_log", Top, Switch, "BOOL", "Log a line for each request"),
-    Key::new("listen", App, List, "ADDRESS", "IP:PORT, [IPv6]:PORT, INTERFACE:PORT or systemd:NAME"),
-    Key::new("upstream", App, One, "ADDRESS", "The app: IP:PORT, localhost:PORT, h2c://IP:PORT, unix:/path or echo"),
-    Key::new("mode", App, One, "MODE", "http or tcp").or("http"),
-    Key::new("public_url", App, List, "URL", "What users type; requests for other hosts are refused"),
-    Key::new("host_header", Http, One, "WHICH", "keep, or upstream for apps that refuse any other Host").or("keep"),
-    Key::new("allow_origins", Http, List, "ORIGIN", "Foreign origins to pass when host_header is upstream"),
-    Key::new("pass_headers", Http, List, "NAME", "Normally stripped headers to pass from trusted peers"),
-    Key::new("strip_headers", Http, List, "NAME", "More headers to remove"),
-    Key::new("emit_forwarded", Http, Switch, "BOOL", "Also write the Forwarded header of RFC 7239"),
-    Key::new("health_path", Http, One, "PATH", "A path that the proxy answers, by whether the app is up"),
-    Key::new("proxy_protocol", App, Switch, "BOOL", "Require a PROXY header from the peer"),
-    Key::new("send_proxy_protocol", App, One, "VERSION", "Send the app a PROXY header, v1 or v2, in tcp mode"),
-    Key::new("allow_remote_upstream", App, Switch, "BOOL", "Permit an upstream that is not on loopback"),
-    Key::new("connect_timeout", App, One, "TIME", "How long to wait for an app that is starting").or("5s"),
-    Key::new("header_timeout", App, One, "TIME", "How long a peer may take over a request's head").or("10s"),
-    Key::new("idle_timeout", Http, One, "TIME", "How long a connection may rest between requests").or("120s"),
-    Key::new("response_timeout", Http, One, "TIME", "How long the app may take to start its answer"),
-    Key::new("max_body_size", Http, One, "SIZE", "The largest request body, such as 100MiB"),
-    Key::new("tls.cert", App, One, "FILE", "Serve TLS with this PEM certificate chain"),
-    Key::new("tls.key", App, One, "FILE", "Its PEM key [default: in the certificate's file]"),
-    Key::new("tls.client_ca", App, One, "FILE", "Require a client certificate from this CA"),
-    Key::new("tls.client_names", App, List, "NAME", "Require one of these names in the client certificate"),
-];
-
-/// The candidate most like `name`, and how alike they are, from 0 to 1.
-pub fn nearest<T: AsRef<str>>(name: &str, candidates: impl Iterator<Item = T>) -> Option<(T, f64)> {
-    let likeness = |candidate: &str| {
-        let spelling = strsim::normalized_damerau_levenshtein(name, candidate);
-        // `url` is far from `public_url` by edits, but is what the user meant.
-        let is_part = name.len() > 2 && candidate.contains(name) || name.contains(candidate);
-        if is_part { 0.5 + spelling / 2.0 } else { spelling }
+        /// In the order of `--help` and `check --print`.
+        pub static KEYS: [&dyn AnyKey; [$(stringify!($constant)),+].len()] = [$(&$constant),+];
     };
-    candidates
-        .map(|candidate| (likeness(candidate.as_ref()), candidate))
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(l, c)| (c, l))
+}
+
+keys! {
+    ALLOW: NetSet = key("allow", Both, NETWORKS,
+        "Addresses and networks that may connect");
+    ALLOW_FILE: PathBuf = key("allow_file", Top, FILE,
+        "More entries, one a line; followed while running").or("none");
+    TRUST_PEERS: NetSet = key("trust_peers", Top, NETWORKS,
+        "Allowed peers whose forwarded headers are believed [default: all]");
+    TRUST_HOPS: NetSet = key("trust_hops", Top, NETWORKS,
+        "Proxies further out to skip in X-Forwarded-For").or("none");
+    THREADS: Option<usize> = key("threads", Top, THREAD_COUNT,
+        "Worker threads").or("1");
+    MAX_CONNECTIONS: usize = key("max_connections", Top, COUNT,
+        "Most connections from peers at once").or("10000");
+    DRAIN_TIMEOUT: Duration = key("drain_timeout", Top, DURATION,
+        "How long a stop waits for work in flight").or("5s");
+    CONTROL_SOCKET: PathBuf = key("control_socket", Top, SOCKET_PATH,
+        "Unix socket for status, reload and health").or("none");
+    METRICS_LISTEN: Vec<Listen> = key("metrics_listen", Top, LISTENERS,
+        "Where to serve /metrics and /healthz").or("none");
+    LOG_FORMAT: LogFormat = key("log_format", Top, keyword("FORMAT"),
+        "auto, text, json or journald").or("auto");
+    LOG_LEVEL: LevelFilter = key("log_level", Top, LEVEL,
+        "off, error, warn, info, debug or trace").or("info");
+    ACCESS_LOG: bool = key("access_log", Top, SWITCH,
+        "Log a line for each request");
+    LISTEN: Vec<Listen> = key("listen", App, LISTENERS,
+        "IP:PORT, [IPv6]:PORT, INTERFACE:PORT or systemd:NAME");
+    UPSTREAM: UpstreamAddress = key("upstream", App, TARGET,
+        "The app: IP:PORT, localhost:PORT, h2c://IP:PORT, unix:/path or echo");
+    MODE: Mode = key("mode", App, keyword("MODE"),
+        "http or tcp").or("http");
+    PUBLIC_URL: Vec<Site> = key("public_url", App, URLS,
+        "What users type; requests for other hosts are refused").or("none");
+    HOST_HEADER: HostHeader = key("host_header", Http, keyword("WHICH"),
+        "keep, or upstream for apps that refuse any other Host").or("keep");
+    ALLOW_ORIGINS: Vec<String> = key("allow_origins", Http, ORIGINS,
+        "Foreign origins to pass when host_header is upstream").or("none");
+    PASS_HEADERS: Vec<NamePattern> = key("pass_headers", Http, HEADER_NAMES,
+        "Normally stripped headers to pass from trusted peers").or("none");
+    STRIP_HEADERS: Vec<NamePattern> = key("strip_headers", Http, HEADER_NAMES,
+        "More headers to remove").or("none");
+    EMIT_FORWARDED: bool = key("emit_forwarded", Http, SWITCH,
+        "Also write the Forwarded header of RFC 7239");
+    HEALTH_PATH: String = key("health_path", Http, URL_PATH,
+        "A path that the proxy answers, by whether the app is up").or("none");
+    PROXY_PROTOCOL: bool = key("proxy_protocol", App, SWITCH,
+        "Require a PROXY header from the peer");
+    SEND_PROXY_PROTOCOL: ProxyVersion = key("send_proxy_protocol", App, keyword("VERSION"),
+        "Send the app a PROXY header, v1 or v2, in tcp mode").or("none");
+    ALLOW_REMOTE_UPSTREAM: bool = key("allow_remote_upstream", App, SWITCH,
+        "Permit an upstream that is not on loopback");
+    CONNECT_TIMEOUT: Duration = key("connect_timeout", App, TIMEOUT,
+        "How long to wait for an app that is starting").or("5s");
+    HEADER_TIMEOUT: Duration = key("header_timeout", App, TIMEOUT,
+        "How long a peer may take over a request's head").or("10s");
+    IDLE_TIMEOUT: Duration = key("idle_timeout", Http, TIMEOUT,
+        "How long a connection may rest between requests").or("120s");
+    RESPONSE_TIMEOUT: Duration = key("response_timeout", Http, TIMEOUT,
+        "How long the app may take to start its answer").or("none");
+    MAX_BODY_SIZE: u64 = key("max_body_size", Http, SIZE,
+        "The largest request body, such as 100MiB").or("none");
+    TLS_CERT: PathBuf = key("tls.cert", App, FILE,
+        "Serve TLS with this PEM certificate chain");
+    TLS_KEY: PathBuf = key("tls.key", App, FILE,
+        "Its PEM key [default: in the certificate's file]");
+    TLS_CLIENT_CA: PathBuf = key("tls.client_ca", App, FILE,
+        "Require a client certificate from this CA");
+    TLS_CLIENT_NAMES: Vec<String> = key("tls.client_names", App, NAMES,
+        "Require one of these names in the client certificate");
+}
+
+pub fn specs() -> impl Iterator<Item = &'static KeySpec> {
+    KEYS.into_iter().map(|key| &**key)
+}
+
+/// The keys of a nested table such as `tls`. There are none if no table has that name.
+pub(super) fn in_table(table: &str) -> impl Iterator<Item = &'static KeySpec> {
+    specs().filter(move |key| key.name.strip_prefix(table).is_some_and(|rest| rest.starts_with('.')))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::settings::input::Input;
+
+    #[test]
+    fn every_default_parses() {
+        for key in KEYS.iter().filter(|key| !key.is_optional()) {
+            let Some(default) = key.default else { continue };
+            let mut input = Input::new(&default.into(), key.shape, None).unwrap();
+            assert!(key.normalize(&mut input).is_some(), "{}", key.name);
+        }
+    }
+
+    #[test]
+    fn no_two_keys_share_a_flag_and_no_key_is_also_a_table() {
+        assert_eq!(specs().map(KeySpec::flag).collect::<BTreeSet<_>>().len(), KEYS.len());
+        assert!(specs().all(|key| in_table(key.name).next().is_none()));
+    }
 }

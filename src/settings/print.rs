@@ -1,122 +1,92 @@
-//! The effective settings, as JSON and as a file that loads to the same settings.
+//! The effective settings as JSON, as a file that loads to the same settings, and compared with others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::path::Path;
-use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use super::keys::{KEYS, Key, Scope};
-use super::layers::full_key;
-use super::{AppSettings, Mode, ProxyVersion, Settings};
+use super::app::AppSettings;
+use super::key::{Key, Scope, full_name};
+use super::keys;
+use super::keywords::Mode;
+use super::reader::PrintedValues;
+use super::top_level::Settings;
 
-fn texts<T: ToString>(items: &[T]) -> Vec<String> {
-    items.iter().map(T::to_string).collect()
-}
-
-fn time(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string()
-}
-
-fn path(path: impl AsRef<Path>) -> String {
-    path.as_ref().display().to_string()
-}
-
-/// A key with no value is `null`.
-pub fn to_json(settings: &Settings) -> Value {
-    let apps: Map<_, _> = settings.apps.iter().map(|app| (app.name.clone(), app_to_json(app))).collect();
-    json!({
-        "allow": Some(texts(settings.allow.nets())).filter(|nets| !nets.is_empty()),
-        "allow_file": settings.allow_file.as_ref().map(path),
-        "trust_peers": settings.trust.peers.as_ref().map(|peers| texts(peers.nets())),
-        "trust_hops": texts(settings.trust.hops.nets()),
-        "threads": settings.threads.map_or(json!("auto"), Value::from),
-        "max_connections": settings.max_connections,
-        "drain_timeout": time(settings.drain_timeout),
-        "control_socket": settings.control_socket.as_ref().map(path),
-        "metrics_listen": texts(&settings.metrics_listen),
-        "log_format": settings.log_format.as_str(),
-        "log_level": settings.log_level.to_string(),
-        "access_log": settings.access_log,
-        "apps": apps,
-    })
-}
-
-fn app_to_json(app: &AppSettings) -> Value {
-    let tls = app.tls.as_ref().map(|tls| {
-        json!({
-            "cert": path(&tls.cert),
-            "key": path(&tls.key),
-            "client_ca": tls.client_ca.as_ref().map(path),
-            "client_names": Some(&tls.client_names).filter(|names| !names.is_empty()),
-        })
-    });
-    let mut printed = json!({
-        "allow": app.allow.as_ref().map(|allow| texts(allow.nets())),
-        "listen": texts(&app.listen),
-        "upstream": app.upstream.to_string(),
-        "mode": app.mode.as_str(),
-        "public_url": texts(&app.http.public_urls),
-        "host_header": if app.http.upstream_site.is_some() { "upstream" } else { "keep" },
-        "allow_origins": app.http.allow_origins,
-        "pass_headers": texts(&app.http.pass_headers),
-        "strip_headers": texts(&app.http.strip_headers),
-        "emit_forwarded": app.http.emit_forwarded,
-        "health_path": app.http.health_path,
-        "proxy_protocol": app.proxy_protocol,
-        "send_proxy_protocol": app.send_proxy_protocol.map(|v| if v == ProxyVersion::V1 { "v1" } else { "v2" }),
-        "allow_remote_upstream": app.allow_remote_upstream,
-        "connect_timeout": time(app.timeouts.connect),
-        "header_timeout": time(app.timeouts.header),
-        "idle_timeout": time(app.timeouts.idle),
-        "response_timeout": app.timeouts.response.map(time),
-        "max_body_size": app.http.max_body_size,
-        "tls": tls,
-    });
-    for key in KEYS.iter().filter(|key| key.scope == Scope::Http && app.mode == Mode::Tcp) {
-        printed[key.name] = Value::Null;
+fn top_level_values(settings: &Settings) -> PrintedValues {
+    fn entry<T>(key: &Key<T>, value: Option<&T>) -> (&'static str, Value) {
+        (key.name, value.map_or(Value::Null, key.value_type.print))
     }
-    printed
+    let mut values = settings.printed.clone();
+    // These keys need a restart. A reload overwrites their fields with the running values, which are the ones in force.
+    values.extend([
+        entry(&keys::THREADS, Some(&settings.threads)),
+        entry(&keys::CONTROL_SOCKET, settings.control_socket.as_ref()),
+        entry(&keys::LOG_FORMAT, Some(&settings.log_format)),
+    ]);
+    values
+}
+
+fn app_values(app: &AppSettings) -> PrintedValues {
+    let mut values = app.printed.clone();
+    let unused = keys::specs().filter(|key| key.scope == Scope::Http && app.mode == Mode::Tcp);
+    values.extend(unused.map(|key| (key.name, Value::Null)));
+    values
+}
+
+/// A key with no value is `null`, and so is a nested table in which no key has one.
+pub fn to_json(settings: &Settings) -> Value {
+    let mut all = nest(&top_level_values(settings));
+    all["apps"] = settings.apps.iter().map(|app| (app.name.clone(), nest(&app_values(app)))).collect();
+    all
+}
+
+/// Turns names such as `tls.cert` into nested objects.
+fn nest(values: &PrintedValues) -> Value {
+    let has_value = |table| keys::in_table(table).any(|key| values.get(key.name).is_some_and(|value| !value.is_null()));
+    let mut object = Value::Null;
+    for (&name, value) in values {
+        let empty_table = name.match_indices('.').map(|(dot, _)| &name[..dot]).find(|table| !has_value(table));
+        *empty_table.unwrap_or(name).split('.').fold(&mut object, |parent, part| &mut parent[part]) = value.clone();
+    }
+    object
 }
 
 pub fn to_toml(settings: &Settings) -> String {
-    let all = to_json(settings);
     let mut text = String::new();
-    write_keys(&mut text, &all);
+    write_keys(&mut text, &top_level_values(settings));
     for app in &settings.apps {
         let _ = writeln!(text, "\n[apps.{}]", app.name);
-        write_keys(&mut text, &all["apps"][&app.name]);
+        write_keys(&mut text, &app_values(app));
     }
     text
 }
 
-/// Such as `allow` and `apps.web.upstream`. An app that only one of the two has is named whole.
-pub fn differing_keys(one: &Settings, other: &Settings) -> Vec<String> {
-    let names: BTreeSet<_> = one.apps.iter().chain(&other.apps).map(|app| &app.name).collect();
-    let (one, other) = (to_json(one), to_json(other));
-    let differing = |one, other| KEYS.iter().filter(move |key| value_of(one, key) != value_of(other, key));
-    let mut keys: Vec<_> = differing(&one, &other).map(|key| key.name.to_owned()).collect();
-    for name in names {
-        match (&one["apps"][name], &other["apps"][name]) {
-            (Value::Null, _) | (_, Value::Null) => keys.push(format!("apps.{name}")),
-            (one, other) => keys.extend(differing(one, other).map(|key| full_key(Some(name), key.name))),
-        }
-    }
-    keys
-}
-
-fn value_of<'a>(table: &'a Value, key: &Key) -> &'a Value {
-    key.name.split('.').fold(table, |table, name| &table[name])
-}
-
-/// JSON writes text, numbers, switches and lists as TOML does.
-fn write_keys(text: &mut String, table: &Value) {
-    for key in &KEYS {
-        let _ = match value_of(table, key) {
-            Value::Null => Ok(()),
-            Value::Array(items) => writeln!(text, "{} = [{}]", key.name, crate::text::list(items)),
-            value => writeln!(text, "{} = {value}", key.name),
+/// Writes each value as JSON, whose strings, numbers, booleans and arrays are valid TOML too.
+fn write_keys(text: &mut String, values: &PrintedValues) {
+    for key in keys::specs() {
+        let _ = match values.get(key.name) {
+            None | Some(Value::Null) => Ok(()),
+            Some(Value::Array(items)) => writeln!(text, "{} = [{}]", key.name, crate::text::list(items)),
+            Some(value) => writeln!(text, "{} = {value}", key.name),
         };
     }
+}
+
+/// The full names of the keys whose values differ, such as `allow` and `apps.web.upstream`. An app that only one side
+/// has is listed as `apps.NAME`.
+pub fn differing_keys(one: &Settings, other: &Settings) -> Vec<String> {
+    let differing = |app: Option<&str>, one: PrintedValues, other: PrintedValues| -> Vec<String> {
+        let keys = keys::specs().filter(|key| one.get(key.name) != other.get(key.name));
+        keys.map(|key| full_name(app, key.name)).collect()
+    };
+    let mut names = differing(None, top_level_values(one), top_level_values(other));
+    let [one, other] =
+        [one, other].map(|settings| settings.apps.iter().map(|app| (&app.name, app)).collect::<BTreeMap<_, _>>());
+    for app in one.keys().chain(other.keys()).collect::<BTreeSet<_>>() {
+        match one.get(app).zip(other.get(app)) {
+            Some((one, other)) => names.extend(differing(Some(app), app_values(one), app_values(other))),
+            None => names.push(format!("apps.{app}")),
+        }
+    }
+    names
 }

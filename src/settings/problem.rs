@@ -1,21 +1,51 @@
 //! What is wrong with a setting, where it was written, and how to mend it.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::notice::Notice;
-pub use crate::text::Fault;
-use crate::text::printable;
+use crate::text::{Fault, printable};
+
+/// The most errors, or warnings, that a terminal, a log or the reply to a reload gets.
+pub const MAX_SHOWN: usize = 100;
 
 #[derive(Debug)]
 pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
+    /// The offset of each line's first byte.
+    line_starts: Vec<usize>,
 }
 
+impl SourceFile {
+    pub fn new(path: &Path, text: String) -> Self {
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(offset, _)| offset + 1)).collect();
+        Self { path: path.to_owned(), text, line_starts }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The number, from 1, of the line that holds this byte.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    /// The lines of `span`, with one more on each side. The renderer's time grows with the text that it is given.
+    fn snippet(&self, span: &Range<usize>) -> Snippet<'_, Annotation<'_>> {
+        let first_line = self.line_at(span.start).saturating_sub(1).max(1);
+        let start = self.line_starts[first_line - 1];
+        let end = self.line_starts.get(self.line_at(span.end) + 1).copied().unwrap_or(self.text.len());
+        let annotation = AnnotationKind::Primary.span(span.start - start..span.end - start);
+        Snippet::source(&self.text[start..end]).line_start(first_line).annotation(annotation)
+    }
+}
+
+/// Where an error points.
 #[derive(Clone, Debug)]
 pub enum Place {
     Nowhere,
@@ -24,23 +54,24 @@ pub enum Place {
     Span(Arc<SourceFile>, Range<usize>),
 }
 
+/// An error or a warning about the settings.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub place: Place,
-    /// Such as `apps.dashboard.listen`. Empty if the problem is with no one key.
+    /// The key's full name, such as `apps.dashboard.listen`, or empty if no single key is at fault.
     pub key: String,
     pub fault: Fault,
 }
 
 impl Problem {
-    /// For what is found after the settings were read, or belongs to no line of them.
+    /// A problem that points at no line, flag or variable.
     pub fn unplaced(key: &str, fault: Fault) -> Self {
         Self { place: Place::Nowhere, key: key.to_owned(), fault }
     }
 
     pub fn line(&self) -> Option<usize> {
         let Place::Span(file, span) = &self.place else { return None };
-        Some(1 + file.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count())
+        Some(file.line_at(span.start))
     }
 
     fn source(&self) -> Option<String> {
@@ -60,7 +91,7 @@ impl Problem {
         Notice { source: self.source(), line: self.line(), key, ..self.fault.clone().into() }
     }
 
-    /// Several lines for a terminal, with the line of the file in them.
+    /// Formats the problem for a terminal, quoting its line of the file.
     pub fn render(&self, is_error: bool, colour: bool) -> String {
         let level = if is_error { Level::ERROR } else { Level::WARNING };
         let mut group = Group::with_title(level.primary_title(printable(&self.title()).into_owned()));
@@ -68,9 +99,7 @@ impl Problem {
         group = match &self.place {
             Place::Nowhere => group,
             Place::Named(_) => group.element(annotate_snippets::Origin::path(source)),
-            Place::Span(file, span) => group.element(
-                Snippet::source(&file.text).path(source).annotation(AnnotationKind::Primary.span(span.clone())),
-            ),
+            Place::Span(file, span) => group.element(file.snippet(span).path(source)),
         };
         group = group.element(Level::HELP.message(printable(&self.fault.remedy)));
         let text = if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group]);
@@ -81,10 +110,45 @@ impl Problem {
     }
 }
 
+/// The problems to show, and a line that counts the others, if there are any.
+pub fn first_problems(problems: &[Problem]) -> (&[Problem], Option<String>) {
+    let (shown, others) = problems.split_at(problems.len().min(MAX_SHOWN));
+    let count = others.len();
+    (shown, (count > 0).then(|| format!("and {count} more, which are not shown")))
+}
+
+/// The first problems, and then a notice that counts the others. It bounds what a log or a control message holds.
 pub fn notices(problems: &[Problem]) -> Vec<Notice> {
+    let (shown, others) = first_problems(problems);
+    shown.iter().map(Problem::to_notice).chain(others.map(Notice::from)).collect()
+}
+
+pub fn all_notices(problems: &[Problem]) -> Vec<Notice> {
     problems.iter().map(Problem::to_notice).collect()
 }
 
 /// Every error in the settings. Never empty.
 #[derive(Debug)]
 pub struct Invalid(pub Vec<Problem>);
+
+impl Invalid {
+    /// An error that is about no single key, and stops the reading.
+    pub(super) fn at(place: Place, fault: Fault) -> Self {
+        Self(vec![Problem { place, key: String::new(), fault }])
+    }
+}
+
+/// The problems that were found so far.
+#[derive(Default)]
+pub struct Problems {
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Problems {
+    /// Returns the warnings, or else the errors in the order of the file's lines.
+    pub fn finish(mut self) -> Result<Vec<Problem>, Invalid> {
+        self.errors.sort_by_cached_key(Problem::line);
+        if self.errors.is_empty() { Ok(self.warnings) } else { Err(Invalid(self.errors)) }
+    }
+}

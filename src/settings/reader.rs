@@ -1,200 +1,98 @@
-//! Typed access to raw settings, which collects every problem instead of stopping at the first.
+//! Reads typed values from one table, and collects every problem instead of stopping at the first.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use config::{Value, ValueKind};
+use serde_json::Value;
 
-use super::keys::{Key, Shape};
-use super::layers::{Raw, full_key};
-use super::problem::{Fault, Invalid, Place, Problem};
-use super::values;
+use super::input::Input;
+use super::key::{Key, KeySpec};
+use super::problem::Problems;
+use super::table::Table;
+use super::{keys, values};
 use crate::policy::peers::NetSet;
+use crate::text::Fault;
 
-fn empty_value() -> Fault {
-    Fault::new("the value is empty", "give one, or remove it")
+/// The effective values of one table by key name, as `check --print` shows them. A key with no value is `null`.
+pub type PrintedValues = BTreeMap<&'static str, Value>;
+
+pub struct Reader<'a> {
+    table: &'a Table,
+    problems: &'a mut Problems,
+    printed: PrintedValues,
 }
 
-pub struct Reader {
-    raw: Raw,
-    app: Option<String>,
-}
-
-impl Reader {
-    pub fn new(raw: Raw) -> Self {
-        Self { raw, app: None }
+impl<'a> Reader<'a> {
+    pub fn new(table: &'a Table, problems: &'a mut Problems) -> Self {
+        Self { table, problems, printed: PrintedValues::new() }
     }
 
-    pub fn file(&self) -> Option<PathBuf> {
-        self.raw.file.clone()
+    /// The key's value, or `None` if it has none, is switched off or has an error. Call it once for each key.
+    pub fn get<T>(&mut self, key: &Key<T>) -> Option<T> {
+        debug_assert!(key.belongs_in(self.table.app_name()), "{} is read from the wrong table", key.name);
+        let value = self.parse(key, key.value_type.parse);
+        self.printed.insert(key.name, value.as_ref().map_or(Value::Null, key.value_type.print));
+        value
     }
 
-    pub fn app_names(&self) -> Vec<String> {
-        self.raw.apps.iter().map(|(name, _)| name.clone()).collect()
+    fn parse<T>(&mut self, key: &KeySpec, parse: impl FnOnce(&mut Input<'_>) -> Option<T>) -> Option<T> {
+        let table = self.table;
+        let value = table.value(key).filter(|_| !key.is_optional() || table.is_on(key))?;
+        let mut input = Input::new(value, key.shape, table.file()).map_err(|fault| self.reject(key, fault)).ok()?;
+        let parsed = parse(&mut input);
+        self.problems
+            .errors
+            .extend(input.errors.into_iter().map(|(origin, fault)| table.problem_at(origin, key, fault)));
+        parsed
     }
 
-    /// From now on, key names are those of this app, or of the top level.
-    pub fn enter(&mut self, app: Option<&str>) {
-        self.app = app.map(str::to_owned);
+    /// Sets what is printed for a key whose default comes from another key.
+    pub fn print_as<T>(&mut self, key: &Key<T>, value: &T) {
+        self.printed.insert(key.name, (key.value_type.print)(value));
     }
 
-    fn full(&self, name: &str) -> String {
-        full_key(self.app.as_deref(), name)
+    pub fn is_set(&self, key: &KeySpec) -> bool {
+        self.table.is_set(key)
     }
 
-    pub fn is_set(&self, name: &str) -> bool {
-        self.raw.places.contains_key(&self.full(name))
+    pub fn reject(&mut self, key: &KeySpec, fault: Fault) {
+        self.problems.errors.push(self.table.problem(key, fault));
     }
 
-    /// Set, and to something other than `none`.
-    pub fn is_on(&self, name: &str) -> bool {
-        self.is_set(name) && !self.raw.values.get_string(&self.full(name)).is_ok_and(|text| values::is_none(&text))
+    pub fn warn(&mut self, key: &KeySpec, fault: Fault) {
+        self.problems.warnings.push(self.table.problem(key, fault));
     }
 
-    /// By a flag or a variable.
-    pub fn is_given(&self, name: &str) -> bool {
-        matches!(self.raw.places.get(&self.full(name)), Some(Place::Named(_)))
-    }
-
-    /// Placed at the key or, if that is not set, at its app.
-    fn problem(&self, name: &str, fault: Fault) -> Problem {
-        let key = self.full(name);
-        let app = self.raw.apps.iter().find(|(app, _)| Some(app) == self.app.as_ref()).map(|(_, place)| place);
-        match self.raw.places.get(&key).or(app) {
-            Some(place @ Place::Span(..)) => Problem { place: place.clone(), key, fault },
-            place => Problem { place: place.cloned().unwrap_or(Place::Nowhere), key: name.to_owned(), fault },
-        }
-    }
-
-    pub fn reject(&mut self, name: &str, fault: Fault) {
-        self.raw.errors.push(self.problem(name, fault));
-    }
-
-    pub fn warn(&mut self, name: &str, fault: Fault) {
-        self.raw.warnings.push(self.problem(name, fault));
-    }
-
-    /// Points at the one item, which matters in a list of many lines.
-    fn reject_item(&mut self, name: &str, item: &str, fault: Fault) {
-        let mut problem = self.problem(name, fault);
-        if let Place::Span(file, span) = &mut problem.place {
-            let written = &file.text[span.clone()];
-            let quoted = written.find(&format!("\"{item}\"")).map(|quote| quote + 1);
-            if let Some(offset) = quoted.or_else(|| written.find(item)) {
-                *span = span.start + offset..span.start + offset + item.len();
-            }
-        }
-        self.raw.errors.push(problem);
-    }
-
-    /// The key's value, or its default, as pieces of text. A list is split; anything else is one piece.
-    fn texts(&mut self, name: &str) -> Option<Vec<String>> {
-        let key = Key::find(name)?;
-        if !self.is_set(name) {
-            return key.default.map(|default| vec![default.to_owned()]);
-        }
-        let value = self.raw.values.get::<Value>(&self.full(name)).map(|value| value.kind).unwrap_or_default();
-        let takes_number = matches!(key.value_name, "N" | "N|auto" | "SIZE" | "TIME");
-        let texts = match (key.shape, value) {
-            (Shape::Switch, ValueKind::Boolean(switch)) => Some(vec![switch.to_string()]),
-            (Shape::Switch, _) if !self.is_given(name) => None,
-            (Shape::List, ValueKind::String(text)) if values::is_none(&text) => Some(Vec::new()),
-            // An unset `${NAME}` in a script must not switch a guard off.
-            (Shape::List, ValueKind::String(text)) if values::split(&text).next().is_none() => {
-                self.reject(name, empty_value());
-                return None;
-            }
-            (Shape::List, ValueKind::String(text)) => Some(values::split(&text).map(Into::into).collect()),
-            (Shape::List, ValueKind::Array(items)) => items.iter().try_fold(Vec::new(), |mut all, item| {
-                let ValueKind::String(text) = &item.kind else { return None };
-                all.extend(values::split(text).map(String::from));
-                Some(all)
-            }),
-            (_, ValueKind::String(text)) => Some(vec![text.trim().to_owned()]),
-            (_, ValueKind::I128(number)) if takes_number => Some(vec![number.to_string()]),
-            (_, ValueKind::I64(number)) if takes_number => Some(vec![number.to_string()]),
-            _ => None,
-        };
-        if texts.is_none() {
-            let wanted = match key.shape {
-                Shape::Switch => "true or false, without quotes",
-                Shape::List => "text in quotes, or a list of them such as [\"a\", \"b\"]",
-                Shape::One if key.value_name.starts_with('N') => "a whole number",
-                Shape::One => "one value, in quotes",
-            };
-            self.reject(name, Fault::new("the value has the wrong type", format!("write {wanted}")));
-        }
-        texts
-    }
-
-    /// `None` if the key has no value, or one that was rejected.
-    pub fn list<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, Fault>) -> Option<Vec<T>> {
-        let texts = self.texts(name)?;
-        let mut parsed = Vec::new();
-        for text in &texts {
-            match parse(text) {
-                Ok(value) => parsed.push(value),
-                Err(_) if text.is_empty() => self.reject(name, empty_value()),
-                Err(fault) => self.reject_item(name, text, fault),
-            }
-        }
-        (parsed.len() == texts.len()).then_some(parsed)
-    }
-
-    pub fn one<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, Fault>) -> Option<T> {
-        self.list(name, parse)?.pop()
-    }
-
-    /// As [`Self::one`], where `none` is no value.
-    pub fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, Fault>) -> Option<T> {
-        self.one(name, |text| if values::is_none(text) { Ok(None) } else { parse(text).map(Some) })?
-    }
-
-    pub fn switch(&mut self, name: &str) -> bool {
-        self.one(name, values::switch).unwrap_or(false)
-    }
-
-    /// A relative path in the file starts at the file's folder.
-    pub fn path(&mut self, name: &str) -> Option<PathBuf> {
-        let folder = match self.raw.places.get(&self.full(name)) {
-            Some(Place::Span(file, _)) => file.path.parent().map(PathBuf::from).unwrap_or_default(),
-            _ => PathBuf::new(),
-        };
-        self.one(name, |text| {
-            let path = if text.is_empty() { PathBuf::new() } else { folder.join(text) };
-            std::path::absolute(path).map_err(|error| Fault::new(error.to_string(), "give an absolute path"))
-        })
-    }
-
-    pub fn optional_path(&mut self, name: &str) -> Option<PathBuf> {
-        if self.is_on(name) { self.path(name) } else { None }
-    }
-
-    pub fn nets(&mut self, name: &str) -> Option<NetSet> {
-        let nets = self.list(name, values::net)?;
-        let nets: NetSet = nets.into_iter().collect();
-        if let Some(mut fault) = values::means_everyone(&nets) {
-            if name == "trust_hops" {
+    /// Reads a list of networks, with a warning if it holds every address.
+    pub fn networks(&mut self, key: &Key<NetSet>) -> Option<NetSet> {
+        let networks = self.get(key)?;
+        if let Some(mut fault) = values::means_everyone(&networks) {
+            if key.name == keys::TRUST_HOPS.name {
                 fault.remedy = "visitors can choose their own address, so list only the proxies before Traefik".into();
             }
-            self.warn(name, fault);
+            self.warn(key, fault);
         }
-        Some(nets)
+        Some(networks)
     }
 
+    /// Reads `allow`, which has the same rules at the top level and in an app.
     pub fn allow_list(&mut self) -> Option<Arc<NetSet>> {
-        let nets = self.nets("allow")?;
-        if nets.nets().is_empty() {
+        let networks = self.networks(&keys::ALLOW)?;
+        if networks.nets().is_empty() {
             let remedy = "list the cluster's nodes, or remove the key and use allow_file";
-            self.reject("allow", Fault::new("the list is empty, which never means everyone", remedy));
+            self.reject(&keys::ALLOW, Fault::new("the list is empty, which never means everyone", remedy));
         }
-        Some(Arc::new(nets))
+        Some(Arc::new(networks))
     }
 
-    /// The warnings, if there was no error.
-    pub fn finish(self) -> Result<Vec<Problem>, Invalid> {
-        let Raw { mut errors, warnings, .. } = self.raw;
-        errors.sort_by_key(Problem::line);
-        if errors.is_empty() { Ok(warnings) } else { Err(Invalid(errors)) }
+    /// Parses the keys that nobody asked for, so that every declared key is checked and printed.
+    pub fn finish(&mut self) -> PrintedValues {
+        for key in keys::KEYS {
+            if key.belongs_in(self.table.app_name()) && !self.printed.contains_key(key.name) {
+                let value = self.parse(key, |input| key.normalize(input));
+                self.printed.insert(key.name, value.unwrap_or_default());
+            }
+        }
+        std::mem::take(&mut self.printed)
     }
 }

@@ -3,16 +3,17 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
 
-use super::problem::Fault;
+use super::keywords::Keyword;
 use crate::policy::fields::NamePattern;
 use crate::policy::host::{Authority, Site, is_plain_path, split_url};
 use crate::policy::peers::{NetSet, unmapped};
-use crate::text;
+use crate::text::Fault;
 
-/// The word that switches a key off, so that a flag can undo what the file says.
+/// Whether the text is `none`, which switches a key off so that a flag can undo what the file says.
 pub fn is_none(text: &str) -> bool {
     text.trim().eq_ignore_ascii_case("none")
 }
@@ -42,24 +43,16 @@ pub fn net(text: &str) -> Result<IpNet, Fault> {
     Ok(unmapped(net))
 }
 
+/// A warning, if one of the networks holds every address.
 pub fn means_everyone(nets: &NetSet) -> Option<Fault> {
     let everyone = nets.nets().iter().find(|net| net.prefix_len() == 0)?;
     let remedy = "list only the cluster's nodes; `kubectl doorstep nodes` prints them";
     Some(Fault::new(format!("{everyone} means everyone"), remedy))
 }
 
-/// A single address without its prefix length.
+/// Shows a network, leaving out the prefix length of a single address.
 pub fn net_as_written(net: &IpNet) -> String {
     if net.prefix_len() == net.max_prefix_len() { net.addr().to_string() } else { net.to_string() }
-}
-
-pub fn keyword<T: Copy, const N: usize>(text: &str, words: [(&str, T); N]) -> Result<T, Fault> {
-    words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value).ok_or_else(|| {
-        Fault::new(
-            format!("`{text}` is not a known value"),
-            format!("write one of: {}", text::list(words.map(|w| w.0))),
-        )
-    })
 }
 
 pub fn switch(text: &str) -> Result<bool, Fault> {
@@ -69,19 +62,7 @@ pub fn switch(text: &str) -> Result<bool, Fault> {
 }
 
 pub fn log_level(text: &str) -> Result<LevelFilter, Fault> {
-    use LevelFilter as L;
-    let text = if text.eq_ignore_ascii_case("warning") { "warn" } else { text };
-    keyword(
-        text,
-        [
-            ("off", L::OFF),
-            ("error", L::ERROR),
-            ("warn", L::WARN),
-            ("info", L::INFO),
-            ("debug", L::DEBUG),
-            ("trace", L::TRACE),
-        ],
-    )
+    LevelFilter::parse(if text.eq_ignore_ascii_case("warning") { "warn" } else { text })
 }
 
 pub fn count(text: &str) -> Result<usize, Fault> {
@@ -91,7 +72,7 @@ pub fn count(text: &str) -> Result<usize, Fault> {
         .ok_or_else(|| Fault::new(format!("`{text}` is not a count"), "write a whole number, 1 or more"))
 }
 
-/// `None` is `auto`.
+/// A number of threads, or `None` for `auto`.
 pub fn threads(text: &str) -> Result<Option<usize>, Fault> {
     match count(text) {
         Ok(count @ ..=256) => Ok(Some(count)),
@@ -124,20 +105,11 @@ pub fn timeout(text: &str) -> Result<Duration, Fault> {
 }
 
 pub fn size(text: &str) -> Result<u64, Fault> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit = unit.trim().to_ascii_lowercase();
-    let scale = match unit.strip_suffix('b').unwrap_or(&unit).as_bytes() {
-        [] => Some(1),
-        [prefix] => b"kmgt".iter().position(|p| p == prefix).map(|power| 1000u64.pow(power as u32 + 1)),
-        [prefix, b'i'] => b"kmgt".iter().position(|p| p == prefix).map(|power| 1024u64.pow(power as u32 + 1)),
-        _ => None,
-    };
-    let bytes = scale.zip(number.parse::<f64>().ok()).map(|(scale, number)| number * scale as f64);
-    match bytes {
-        // Elsewhere 0 means no limit. Here it would refuse every body.
-        Some(..1.0) => Err(Fault::new("a limit of 0 is ambiguous", "remove the key for no limit")),
-        Some(bytes) if !unit.is_empty() || !number.contains('.') => Ok(bytes as u64),
-        _ => Err(Fault::new(format!("`{text}` is not a size"), "write one such as \"100MiB\" or \"2GB\"")),
+    match text.parse() {
+        // In other proxies 0 means no limit. Here it would refuse every body.
+        Ok(ByteSize(0)) => Err(Fault::new("a limit of 0 is ambiguous", "remove the key for no limit")),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err(Fault::new(format!("`{text}` is not a size"), "write one such as \"100MiB\" or \"2GB\"")),
     }
 }
 
@@ -165,7 +137,7 @@ pub fn public_url(text: &str) -> Result<Site, Fault> {
     Err(Fault::new(format!("`{text}` is not a site's URL"), remedy))
 }
 
-/// In the form that a browser sends.
+/// An origin, in the form that a browser sends in the `Origin` header.
 pub fn origin(text: &str) -> Result<String, Fault> {
     let origin = text.trim_end_matches('/').to_ascii_lowercase();
     if let Some((scheme, authority, b"")) = split_url(origin.as_bytes()) {
@@ -199,4 +171,50 @@ pub fn health_path(text: &str) -> Result<String, Fault> {
         return Err(Fault::new(format!("`{text}` is not a plain path"), "write one such as /healthz, with no query"));
     }
     Ok(text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn every_unit_of_size_keeps_its_meaning() {
+        let units: [(&[&str], u64); 9] = [
+            (&["b"], 1),
+            (&["k", "kb"], 1000),
+            (&["m", "mb"], 1_000_000),
+            (&["g", "gb"], 1_000_000_000),
+            (&["t", "tb"], 1_000_000_000_000),
+            (&["ki", "kib"], 1 << 10),
+            (&["mi", "mib"], 1 << 20),
+            (&["gi", "gib"], 1 << 30),
+            (&["ti", "tib"], 1 << 40),
+        ];
+        for (spellings, scale) in units {
+            for unit in spellings {
+                for unit in [unit.to_string(), unit.to_uppercase(), format!(" {unit}"), format!("\u{A0}{unit}")] {
+                    for (number, bytes) in
+                        [("3", 3 * scale), ("03", 3 * scale), ("3.", 3 * scale), ("1.5", 3 * scale / 2)]
+                    {
+                        assert_eq!(size(&format!("{number}{unit}")), Ok(bytes), "{number}{unit}");
+                    }
+                }
+            }
+        }
+        for (text, bytes) in
+            [("1", 1), ("1048576", 1 << 20), ("100MiB", 100 << 20), (".5k", 500), ("99999999TB", u64::MAX)]
+        {
+            assert_eq!(size(text), Ok(bytes), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_size_is_refused() {
+        for text in ["1.5", "MB", "-1", "1,5MB", "1_000", "1e3", "1.2.3k", "5 bytes", "1ib", "1 M B"] {
+            assert!(size(text).unwrap_err().what.ends_with("is not a size"), "{text}");
+        }
+        for text in ["0", "0MB", "0.5b"] {
+            assert!(size(text).unwrap_err().what.contains("ambiguous"), "{text}");
+        }
+    }
 }

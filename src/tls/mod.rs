@@ -27,6 +27,14 @@ pub struct TlsFiles {
     pub client_names: Vec<String>,
 }
 
+/// One of the files in [`TlsFiles`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TlsFile {
+    Cert,
+    Key,
+    ClientCa,
+}
+
 /// A chain, and the key that belongs to its first certificate.
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -41,13 +49,13 @@ impl PartialEq for Identity {
 }
 
 impl Identity {
-    /// An error names the key of the settings that is to blame.
-    pub fn load(files: &TlsFiles) -> Result<Self, (&'static str, Fault)> {
-        let mut chain = certificates(&files.cert).map_err(|fault| ("tls.cert", fault))?;
-        let key = private_key(&files.key).map_err(|fault| ("tls.key", fault))?;
+    /// An error says which of the files is at fault.
+    pub fn load(files: &TlsFiles) -> Result<Self, (TlsFile, Fault)> {
+        let mut chain = certificates(&files.cert).map_err(|fault| (TlsFile::Cert, fault))?;
+        let key = private_key(&files.key).map_err(|fault| (TlsFile::Key, fault))?;
         let key = ring::sign::any_supported_type(&key).map_err(|_| {
             let what = format!("{} holds a key that is damaged, or of a kind not supported", files.key.display());
-            ("tls.key", Fault::new(what, "use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"))
+            (TlsFile::Key, Fault::new(what, "use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"))
         })?;
         let own = key.public_key();
         // The leaf may come after its CA, but a CA's key is not the server's. A self-signed leaf often calls itself a CA.
@@ -57,7 +65,7 @@ impl Identity {
         };
         let leaf = chain.iter().enumerate().position(is_leaf).ok_or_else(|| {
             let what = format!("the key in {} does not match {}", files.key.display(), files.cert.display());
-            ("tls.key", Fault::new(what, "use the key that this certificate was issued for"))
+            (TlsFile::Key, Fault::new(what, "use the key that this certificate was issued for"))
         })?;
         chain[..=leaf].rotate_right(1);
         let validity = Validity::of(&chain[0]).unwrap_or_default();
@@ -65,12 +73,12 @@ impl Identity {
     }
 }
 
-/// Everything that is wrong with the files, by key.
-pub fn faults(files: &TlsFiles) -> Vec<(&'static str, Fault)> {
-    let client_ca = ClientAuth::load(files).err().map(|fault| ("tls.client_ca", fault));
+/// Everything that is wrong with the files, by file.
+pub fn faults(files: &TlsFiles) -> Vec<(TlsFile, Fault)> {
+    let client_ca = ClientAuth::load(files).err().map(|fault| (TlsFile::ClientCa, fault));
     let of_identity = Identity::load(files).err();
-    let is_key_unread = of_identity.as_ref().is_some_and(|(name, _)| *name == "tls.cert") && files.key != files.cert;
-    let of_key = is_key_unread.then(|| private_key(&files.key).err()).flatten().map(|fault| ("tls.key", fault));
+    let is_key_unread = of_identity.as_ref().is_some_and(|(file, _)| *file == TlsFile::Cert) && files.key != files.cert;
+    let of_key = is_key_unread.then(|| private_key(&files.key).err()).flatten().map(|fault| (TlsFile::Key, fault));
     of_identity.into_iter().chain(of_key).chain(client_ca).collect()
 }
 

@@ -270,3 +270,65 @@ fn the_reference_names_every_flag() {
         assert!(completions.contains(&format!("--{}", key.flag())));
     }
 }
+
+#[test]
+fn a_terminal_gets_the_first_hundred_errors_and_json_gets_all() {
+    let unknown_keys: String = (0..20_000).map(|n| format!("alow{n} = 1\n")).collect();
+    let output = check_with(unknown_keys + BASE, &["--json"], &[]);
+    assert_eq!((output.code, output.err.matches("the nearest real key is").count()), (2, 100));
+    assert!(output.err.contains("100 | alow99 = 1") && !output.err.contains("alow100 "), "{}", output.err);
+    assert!(output.err.ends_with("error: and 19900 more, which are not shown\n"), "{}", output.err);
+    let report = output.json();
+    let lines: Vec<_> = report["errors"].as_array().unwrap().iter().map(|e| e["line"].as_u64().unwrap()).collect();
+    assert_eq!(lines, Vec::from_iter(1..=20_000));
+
+    let hundred = check((0..100).map(|n| format!("alow{n} = 1\n")).collect::<String>() + BASE);
+    assert_eq!(hundred.err.matches("error: ").count(), 100);
+}
+
+#[tokio::test]
+async fn a_failed_reload_reports_and_logs_the_first_hundred_errors() {
+    let settings = format!("allow = '127.0.0.1'\n[apps.web]\nlisten = '{}'\nupstream = 'echo'\n", free_address());
+    let proxy = Proxy::start(&settings).await;
+    proxy.configure(&(settings + &(0..150).map(|n| format!("key{n} = 1\n")).collect::<String>()));
+    let report = proxy.cli(&["reload", "--json"]).await.json();
+    assert_eq!(report["errors"].as_array().unwrap().len(), 101);
+    assert_eq!(report["errors"][100]["message"], "and 50 more, which are not shown");
+    proxy.await_log("and 50 more").await;
+    assert_eq!(proxy.log().matches("unknown key").count(), 100);
+}
+
+#[test]
+fn each_bad_item_of_a_list_is_placed_on_its_own_line() {
+    for list in ["[\n  'x', # y\n  'y',\n  '192.0.2.1, x',\n]", "'''\n  x\n  y\n  192.0.2.1, x\n'''"] {
+        let report = check_with(format!("trust_hops = {list}\n{BASE}"), &["--json"], &[]).json();
+        let lines: Value = report["errors"].as_array().unwrap().iter().map(|error| error["line"].clone()).collect();
+        assert_eq!(lines, json!([2, 3, 4]), "{list}");
+    }
+}
+
+#[test]
+fn conflicts_are_found_among_thousands_of_apps() {
+    let app = |n: u32, next: u32| format!("[apps.a{n}]\nlisten = '127.0.0.1:{n}'\nupstream = '127.0.0.1:{next}'\n");
+    let chain: String = (1..5000).map(|n| app(n, n + 1)).collect();
+    let file = format!("allow = '::1'\n{chain}{}[apps.z]\nlisten = 'lo:7'\nupstream = 'echo'", app(5000, 4999));
+    let report = check_with(file, &["--json"], &[]).json();
+    let errors = report["errors"].as_array().unwrap().iter().map(|error| json!([error["key"], error["message"]]));
+    let expected = json!([
+        ["apps.a4999.listen", "the upstream 127.0.0.1:5000 leads back to this listener"],
+        ["apps.a5000.listen", "the upstream 127.0.0.1:4999 leads back to this listener"],
+        ["apps.z.listen", "lo:7 is taken by 127.0.0.1:7 of app `a7`"],
+    ]);
+    assert_eq!(errors.collect::<Value>(), expected);
+}
+
+#[test]
+fn a_nested_table_is_merged_key_by_key_and_keeps_each_origin() {
+    let file = format!("{BASE}[apps.web.tls]\ncert = 'file.crt'\nkey = 'file.key'\nclient_ca = 'file.ca'");
+    let variables = [("DOORSTEP_TLS_KEY", "variable.key"), ("DOORSTEP_TLS_CLIENT_CA", "variable.ca")];
+    let report = check_with(file, &["--json", "--tls-client-ca", "flag.ca"], &variables).json();
+    let brief = |error: &Value| json!([error["source"].as_str().unwrap().rsplit('/').next(), error["line"]]);
+    let origins: Value = report["errors"].as_array().unwrap().iter().map(brief).collect();
+    assert_eq!(origins, json!([["DOORSTEP_TLS_KEY", null], ["--tls-client-ca", null], ["doorstep.toml", 7]]));
+    check(format!("tls.cert = 'a'\n{BASE}")).fails(2, &["tls is a table inside an app", "tls.cert and tls.key"]);
+}

@@ -64,7 +64,7 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
     let inherited = Inherited::take();
     raw::keep_buffers_warm();
     let capacity = limits::raise_for_connections();
-    let rust_log = sources.environment.get("RUST_LOG").filter(|_| sources.given("log_level").is_none());
+    let rust_log = sources.environment.get("RUST_LOG").filter(|_| !sources.is_given(&crate::settings::keys::LOG_LEVEL));
     let log = Log::start(settings.log_format, settings.log_level, rust_log.map(String::as_str))
         .map_err(|error| format!("cannot start the log: {error}"))?;
 

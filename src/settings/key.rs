@@ -1,0 +1,111 @@
+//! What the declaration of a key holds.
+
+use std::ops::Deref;
+
+use serde_json::Value;
+
+use super::input::{Input, Shape};
+use super::types::ValueType;
+
+/// Where a key may be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Top,
+    /// At the top level, and again in an app.
+    Both,
+    App,
+    /// In an app, and an error in `tcp` mode.
+    Http,
+}
+
+/// The part of a key that does not depend on its type, for code that handles every key alike.
+#[derive(Debug)]
+pub struct KeySpec {
+    /// A dot puts the key into a nested table, as in `tls.cert`.
+    pub name: &'static str,
+    pub scope: Scope,
+    pub shape: Shape,
+    pub value_name: &'static str,
+    /// Written as a flag's value would be.
+    pub default: Option<&'static str>,
+    pub help: &'static str,
+}
+
+impl KeySpec {
+    /// The flag's name, without the leading dashes.
+    pub fn flag(&self) -> String {
+        self.name.replace(['_', '.'], "-")
+    }
+
+    pub fn variable(&self) -> String {
+        format!("DOORSTEP_{}", self.name.replace('.', "_").to_ascii_uppercase())
+    }
+
+    pub fn is_top_level(&self) -> bool {
+        matches!(self.scope, Scope::Top | Scope::Both)
+    }
+
+    pub fn is_per_app(&self) -> bool {
+        self.scope != Scope::Top
+    }
+
+    /// Whether the key may be written in an app's table or, for `None`, at the top level.
+    pub fn belongs_in(&self, app: Option<&str>) -> bool {
+        if app.is_some() { self.is_per_app() } else { self.is_top_level() }
+    }
+
+    /// The default for `--help`, which leaves out those that only mean "off".
+    pub fn shown_default(&self) -> Option<&'static str> {
+        self.default.filter(|default| !matches!(*default, "none" | "false"))
+    }
+
+    /// Whether the word `none` stands for no value. In a list it always stands for no items.
+    pub(super) fn is_optional(&self) -> bool {
+        self.shape != Shape::List && self.default == Some("none")
+    }
+}
+
+/// A key whose value is a `T`.
+pub struct Key<T> {
+    pub(super) spec: KeySpec,
+    pub(super) value_type: ValueType<T>,
+}
+
+pub const fn key<T>(name: &'static str, scope: Scope, value_type: ValueType<T>, help: &'static str) -> Key<T> {
+    let ValueType { shape, value_name, .. } = value_type;
+    let default = if matches!(shape, Shape::Switch) { Some("false") } else { None };
+    Key { spec: KeySpec { name, scope, shape, value_name, default, help }, value_type }
+}
+
+impl<T> Key<T> {
+    /// Sets the default. With `"none"` the key is off by default, and users can write `none` to switch it off again.
+    pub(super) const fn or(mut self, default: &'static str) -> Self {
+        self.spec.default = Some(default);
+        self
+    }
+}
+
+impl<T> Deref for Key<T> {
+    type Target = KeySpec;
+
+    fn deref(&self) -> &KeySpec {
+        &self.spec
+    }
+}
+
+/// A key of any type.
+pub trait AnyKey: Deref<Target = KeySpec> + Sync {
+    /// Parses a value, and returns it as it is printed.
+    fn normalize(&self, input: &mut Input<'_>) -> Option<Value>;
+}
+
+impl<T> AnyKey for Key<T> {
+    fn normalize(&self, input: &mut Input<'_>) -> Option<Value> {
+        (self.value_type.parse)(input).as_ref().map(self.value_type.print)
+    }
+}
+
+/// A key's name from the top of the file, such as `apps.web.listen`.
+pub fn full_name(app: Option<&str>, name: &str) -> String {
+    app.map_or_else(|| name.to_owned(), |app| format!("apps.{app}.{name}"))
+}

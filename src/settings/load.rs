@@ -1,0 +1,87 @@
+//! Loads the settings: the top-level keys, each app, and then the rules that span several apps.
+
+use std::sync::Arc;
+
+use tracing::level_filters::LevelFilter;
+
+use super::app::{AppSettings, Files};
+use super::key::KeySpec;
+use super::layer::Origin;
+use super::problem::{Invalid, Problems};
+use super::reader::Reader;
+use super::sources::Sources;
+use super::table::Table;
+use super::top_level::Settings;
+use super::{allow_file, conflicts, keys, merge};
+use crate::policy::client::Trust;
+use crate::text::Fault;
+
+impl Settings {
+    pub fn load(sources: &Sources, files: Files) -> Result<Self, Invalid> {
+        let mut problems = Problems::default();
+        let tables = merge::merge(sources, &mut problems)?;
+        let top_level = &tables.top_level;
+        let mut settings = read_top_level(top_level, sources, files, &mut problems);
+
+        let has_shared_list = top_level.is_set(&keys::ALLOW) || top_level.is_on(&keys::ALLOW_FILE);
+        for table in &tables.apps {
+            let name = table.app_name().unwrap_or_default().to_owned();
+            let app = AppSettings::read(&mut Reader::new(table, &mut problems), name, has_shared_list, files);
+            settings.apps.push(Arc::new(app));
+        }
+        for conflict in conflicts::find(&settings) {
+            let table = conflict.app.map_or(top_level, |index| &tables.apps[index]);
+            problems.errors.push(table.problem(conflict.key, conflict.fault));
+        }
+        if settings.apps.iter().all(|app| app.allow.is_some()) {
+            report_unused_shared_list(top_level, sources, &mut problems);
+        }
+        settings.warnings = problems.finish()?;
+        Ok(settings)
+    }
+}
+
+fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut Problems) -> Settings {
+    let mut reader = Reader::new(table, problems);
+    let allow = reader.allow_list().unwrap_or_default();
+    let allow_file = reader.get(&keys::ALLOW_FILE);
+    if let Some(path) = allow_file.as_ref().filter(|_| files == Files::Check)
+        && let Err(allow_file::Unusable::TooLarge(fault)) = allow_file::read(path)
+    {
+        reader.reject(&keys::ALLOW_FILE, fault);
+    }
+    let service_socket = sources.service_socket().filter(|_| !table.is_set(&keys::CONTROL_SOCKET));
+    Settings {
+        file: table.file().map(|file| file.path.clone()),
+        allow,
+        allow_file,
+        trust: Arc::new(Trust {
+            peers: reader.networks(&keys::TRUST_PEERS),
+            hops: reader.networks(&keys::TRUST_HOPS).unwrap_or_default(),
+        }),
+        threads: reader.get(&keys::THREADS).flatten(),
+        max_connections: reader.get(&keys::MAX_CONNECTIONS).unwrap_or_default(),
+        drain_timeout: reader.get(&keys::DRAIN_TIMEOUT).unwrap_or_default(),
+        control_socket: reader.get(&keys::CONTROL_SOCKET).or(service_socket),
+        metrics_listen: reader.get(&keys::METRICS_LISTEN).unwrap_or_default(),
+        log_format: reader.get(&keys::LOG_FORMAT).unwrap_or_default(),
+        log_level: reader.get(&keys::LOG_LEVEL).unwrap_or(LevelFilter::INFO),
+        access_log: reader.get(&keys::ACCESS_LOG).unwrap_or_default(),
+        apps: Vec::new(),
+        warnings: Vec::new(),
+        printed: reader.finish(),
+    }
+}
+
+/// An unused flag is an error. An unused key in the file is a warning, unless `--app` hides apps that may use it.
+fn report_unused_shared_list(top_level: &Table, sources: &Sources, problems: &mut Problems) {
+    let shared: [&KeySpec; _] = [&keys::ALLOW, &keys::ALLOW_FILE];
+    for key in shared.into_iter().filter(|key| top_level.is_on(key)) {
+        let fault = Fault::new("no app uses this, since each has an `allow` of its own", "remove one or the other");
+        if matches!(top_level.origin(key), Origin::Given(_)) {
+            problems.errors.push(top_level.problem(key, fault));
+        } else if sources.app.is_none() {
+            problems.warnings.push(top_level.problem(key, fault));
+        }
+    }
+}

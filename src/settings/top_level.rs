@@ -1,0 +1,64 @@
+//! The settings of the whole proxy.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use super::address::Listen;
+use super::app::AppSettings;
+use super::keywords::LogFormat;
+use super::problem::Problem;
+use super::reader::PrintedValues;
+use super::values;
+use crate::policy::client::Trust;
+use crate::policy::peers::{AllowList, NetSet};
+
+#[derive(Debug)]
+pub struct Settings {
+    /// The file that was read, if any.
+    pub file: Option<PathBuf>,
+    pub allow: Arc<NetSet>,
+    pub allow_file: Option<PathBuf>,
+    pub trust: Arc<Trust>,
+    /// The number of worker threads, or `None` for one on each core.
+    pub threads: Option<usize>,
+    pub max_connections: usize,
+    pub drain_timeout: Duration,
+    pub control_socket: Option<PathBuf>,
+    pub metrics_listen: Vec<Listen>,
+    pub log_format: LogFormat,
+    pub log_level: LevelFilter,
+    pub access_log: bool,
+    /// At least one app, sorted by name.
+    pub apps: Vec<Arc<AppSettings>>,
+    /// Settings that are valid, but risky.
+    pub warnings: Vec<Problem>,
+    pub(super) printed: PrintedValues,
+}
+
+impl Settings {
+    /// An app's whole allow-list, given the entries that `allow_file` holds now.
+    pub fn allow_list(&self, app: &AppSettings, file_entries: &Arc<NetSet>) -> AllowList {
+        match &app.allow {
+            Some(own) => AllowList { listed: own.clone(), filed: Arc::default() },
+            None => self.shared_list(file_entries),
+        }
+    }
+
+    /// The allow-list of the apps that have none of their own.
+    pub fn shared_list(&self, file_entries: &Arc<NetSet>) -> AllowList {
+        AllowList { listed: self.allow.clone(), filed: file_entries.clone() }
+    }
+
+    /// Says in a few words who may reach an app.
+    pub fn describe_peers(&self, app: &AppSettings) -> String {
+        const SHOWN: usize = 6;
+        let nets = app.allow.as_ref().unwrap_or(&self.allow).nets();
+        let more = (nets.len() > SHOWN).then(|| format!("{} more", nets.len() - SHOWN));
+        let file =
+            self.allow_file.as_ref().filter(|_| app.allow.is_none()).map(|path| format!("those in {}", path.display()));
+        crate::text::list(nets.iter().take(SHOWN).map(values::net_as_written).chain(more).chain(file))
+    }
+}

@@ -1,0 +1,71 @@
+//! The types that a key can have. Each says how a value is written, parsed and printed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tracing::level_filters::LevelFilter;
+
+use super::address::{Listen, UpstreamAddress};
+use super::input::Input;
+use super::input::Shape::{self, Count, List, Quantity, Switch, Text};
+use super::keywords::Keyword;
+use super::values;
+use crate::policy::fields::NamePattern;
+use crate::policy::host::Site;
+use crate::policy::peers::NetSet;
+
+type Parse<T> = fn(&mut Input<'_>) -> Option<T>;
+type Print<T> = fn(&T) -> Value;
+
+pub struct ValueType<T> {
+    pub shape: Shape,
+    /// The placeholder in `--help`.
+    pub value_name: &'static str,
+    pub parse: Parse<T>,
+    /// Must give a value that parses to the same, since `check --print` writes a file that can be loaded.
+    pub print: Print<T>,
+}
+
+const fn of<T>(shape: Shape, value_name: &'static str, parse: Parse<T>, print: Print<T>) -> ValueType<T> {
+    ValueType { shape, value_name, parse, print }
+}
+
+pub const fn keyword<T: Keyword>(value_name: &'static str) -> ValueType<T> {
+    of(Text, value_name, |input| input.one(T::parse), |value| json!(value.word()))
+}
+
+pub const SWITCH: ValueType<bool> = of(Switch, "BOOL", |input| input.one(values::switch), |on| json!(on));
+pub const COUNT: ValueType<usize> = of(Count, "N", |input| input.one(values::count), |count| json!(count));
+pub const SIZE: ValueType<u64> = of(Quantity, "SIZE", |input| input.one(values::size), |bytes| json!(bytes));
+pub const DURATION: ValueType<Duration> = of(Quantity, "TIME", |input| input.one(values::duration), time);
+/// A duration above zero.
+pub const TIMEOUT: ValueType<Duration> = of(Quantity, "TIME", |input| input.one(values::timeout), time);
+pub const FILE: ValueType<PathBuf> = of(Text, "FILE", |input| input.path(), |path| text(&path.display()));
+pub const SOCKET_PATH: ValueType<PathBuf> = ValueType { value_name: "PATH", ..FILE };
+pub const URL_PATH: ValueType<String> = of(Text, "PATH", |input| input.one(values::health_path), text);
+pub const LEVEL: ValueType<LevelFilter> = of(Text, "LEVEL", |input| input.one(values::log_level), text);
+pub const TARGET: ValueType<UpstreamAddress> = of(Text, "ADDRESS", |input| input.one(UpstreamAddress::parse), text);
+pub const THREAD_COUNT: ValueType<Option<usize>> =
+    of(Count, "N|auto", |input| input.one(values::threads), |count| count.map_or(json!("auto"), Value::from));
+
+pub const NETWORKS: ValueType<NetSet> = of(List, "CIDR", |input| input.list(values::net), |set| texts(set.nets()));
+pub const LISTENERS: ValueType<Vec<Listen>> = of(List, "ADDRESS", |input| input.list(Listen::parse), |all| texts(all));
+pub const URLS: ValueType<Vec<Site>> = of(List, "URL", |input| input.list(values::public_url), |all| texts(all));
+pub const ORIGINS: ValueType<Vec<String>> = of(List, "ORIGIN", |input| input.list(values::origin), |all| texts(all));
+pub const NAMES: ValueType<Vec<String>> =
+    of(List, "NAME", |input| input.list(|name| Ok(name.to_owned())), |all| texts(all));
+pub const HEADER_NAMES: ValueType<Vec<NamePattern>> =
+    of(List, "NAME", |input| input.list(values::header_pattern), |all| texts(all));
+
+fn text<T: ToString>(value: &T) -> Value {
+    value.to_string().into()
+}
+
+fn texts<T: ToString>(items: &[T]) -> Value {
+    items.iter().map(text).collect()
+}
+
+fn time(duration: &Duration) -> Value {
+    text(&humantime::format_duration(*duration))
+}
