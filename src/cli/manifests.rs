@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
+use crate::kube_objects::document::yaml_stream;
 use crate::settings::{Files, Problem, all_notices};
 use crate::text::printable;
-use crate::tools::manifests::object::yaml_stream;
 use crate::tools::manifests::options::Options;
 use crate::tools::manifests::{self, Generated, kustomize};
 

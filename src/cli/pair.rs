@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, CommandError, Exit, Palette};
+use crate::kube_objects::names::{self, CLIENT_NAME, DEFAULT_SECRET, SERVER_NAME};
 use crate::text::{printable, shell_path};
-use crate::tools::manifests::names;
-use crate::tools::pair::secrets::{DEFAULT_NAME, Placement};
-use crate::tools::pair::{self, Action, CLIENT_NAME, Paired, SERVER_NAME};
+use crate::tools::pair::secrets::Placement;
+use crate::tools::pair::{self, Action, Paired};
 
 /// Where the printed commands install the files on the Pi.
 const TLS_FOLDER: &str = "/etc/doorstep/tls";
@@ -107,7 +107,7 @@ fn steps(out: &Path, paired: &Paired) -> Vec<NextStep> {
         ],
     };
     let name = paired.placement.name();
-    let secret_flag = if name == DEFAULT_NAME { String::new() } else { format!(" --secret {name}") };
+    let secret_flag = if name == DEFAULT_SECRET { String::new() } else { format!(" --secret {name}") };
     let switch = NextStep {
         id: "switch",
         text: "Switch the route, then the Pi; the app is down in between. Keep earlier flags, such as --middleware:",

@@ -1,5 +1,6 @@
 //! The `kubectl doorstep` plugin. It reads from a cluster and prints; it never writes to one.
 
+mod access;
 mod api;
 mod audit;
 mod cli;
@@ -9,6 +10,7 @@ mod gitops;
 mod managers;
 mod nodes;
 mod object;
+mod outcome;
 mod output;
 mod policy;
 mod routes;
@@ -19,21 +21,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use cli::{Cli, Command};
-
-/// Why a command gave up.
-#[derive(Debug)]
-enum Error {
-    /// The user's arguments or input files are wrong.
-    Usage(String),
-    Failed(String),
-}
-
-/// How a command that ran to its end came out.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Verdict {
-    Fine,
-    NeedsAttention,
-}
+use outcome::{Error, Verdict};
 
 /// Runs the plugin with the process's arguments.
 pub fn main() -> ExitCode {

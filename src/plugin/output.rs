@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Error;
+use crate::kube_objects::document::to_yaml;
 use crate::text::{self, printable};
 
 const WIDTH: usize = 100;
@@ -49,7 +50,7 @@ impl Output {
         if self.format() == Format::Json {
             return print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
         }
-        print(&serde_saphyr::to_string_multiple(objects).map_err(|error| Error::Failed(error.to_string()))?)
+        print(&objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::cli::Access;
+use super::access::Access;
 use super::object::ObjectRef;
 use crate::text::shell_word;
 

@@ -11,7 +11,10 @@ use tokio_rustls::rustls::{
 };
 use x509_parser::extensions::GeneralName;
 
-use super::{TlsFiles, Validity, pem};
+use super::ciphers::provider;
+use super::files::TlsFiles;
+use super::pem;
+use super::validity::Validity;
 use crate::text::Fault;
 
 #[derive(Clone, Debug)]
@@ -38,7 +41,7 @@ impl ClientAuth {
         for authority in &authorities {
             roots.add(authority.clone()).map_err(|error| unusable(error.to_string()))?;
         }
-        let chain_verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), super::provider(true).into())
+        let chain_verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider(true).into())
             .build()
             .map_err(|error| unusable(error.to_string()))?;
         Ok(Some(Self { authorities, names: files.client_names.clone(), chain_verifier }))

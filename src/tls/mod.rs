@@ -1,39 +1,25 @@
 //! From PEM files to a server's TLS configuration.
 
+mod ciphers;
 mod client_auth;
+mod files;
 mod pem;
 mod validity;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use ciphers::{has_aes_instructions, provider};
 pub use client_auth::ClientAuth;
+pub use files::{TlsFile, TlsFiles};
 pub use pem::{certificates, private_key};
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::server::{NoClientAuth, ServerSessionMemoryCache};
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
-use tokio_rustls::rustls::{CipherSuite, ServerConfig};
 pub use validity::{Validity, is_clock_unset};
 
 use crate::text::Fault;
-
-/// An app's `tls.*` keys.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TlsFiles {
-    pub cert: PathBuf,
-    pub key: PathBuf,
-    pub client_ca: Option<PathBuf>,
-    pub client_names: Vec<String>,
-}
-
-/// One of the files in [`TlsFiles`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TlsFile {
-    Cert,
-    Key,
-    ClientCa,
-}
 
 /// A chain, and the key that belongs to its first certificate.
 #[derive(Clone, Debug)]
@@ -96,43 +82,4 @@ pub fn server_config(identity: &Identity, client_auth: Option<&ClientAuth>, offe
         config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).to_vec();
     }
     Arc::new(config)
-}
-
-/// A Pi 4 has no AES instructions, and runs ChaCha20 several times faster.
-fn provider(has_aes: bool) -> CryptoProvider {
-    use CipherSuite::*;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and cross-builds plainly")]
-    let mut provider = ring::default_provider();
-    provider.cipher_suites.sort_by_key(|suite| {
-        let is_chacha = matches!(
-            suite.suite(),
-            TLS13_CHACHA20_POLY1305_SHA256
-                | TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256
-                | TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256
-        );
-        is_chacha == has_aes
-    });
-    provider
-}
-
-fn has_aes_instructions() -> bool {
-    #[cfg(target_arch = "aarch64")]
-    return std::arch::is_aarch64_feature_detected!("aes");
-    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-    return std::arch::is_x86_feature_detected!("aes");
-    #[cfg(not(any(target_arch = "aarch64", target_arch = "x86", target_arch = "x86_64")))]
-    return false;
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn chacha_leads_only_without_aes() {
-        let leading = |has_aes| -> Vec<bool> {
-            let suites = super::provider(has_aes).cipher_suites;
-            suites.iter().take(4).map(|suite| format!("{suite:?}").contains("CHACHA20")).collect()
-        };
-        assert_eq!(leading(false), [true, true, true, false]);
-        assert_eq!(leading(true), [false; 4]);
-    }
 }

@@ -1,5 +1,6 @@
 //! The commands that stand beside the proxy.
 
 pub mod doctor;
+mod folder;
 pub mod manifests;
 pub mod pair;

@@ -8,7 +8,7 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::plugin::Error;
-use crate::plugin::cli::Access;
+use crate::plugin::access::Access;
 
 pub async fn load(access: &Access) -> Result<Config, Error> {
     let mut config = match read(access)? {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{ApiError, config, self_signed};
 use crate::plugin::Error;
-use crate::plugin::cli::Access;
+use crate::plugin::access::Access;
 
 const PAGE_SIZE: u32 = 500;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);

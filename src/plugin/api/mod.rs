@@ -16,7 +16,7 @@ pub use discovery::Resource;
 pub use error::ApiError;
 
 use super::Error;
-use super::cli::Access;
+use super::access::Access;
 use super::object::{Kind, Live, Object, ObjectRef, SECRET};
 use discovery::Catalog;
 

@@ -3,20 +3,11 @@
 use kube::core::ObjectMeta;
 use serde::Serialize;
 
-use super::checks::Check;
+use super::check_id::{Check, Severity};
 use super::snapshot::Listed;
 use crate::plugin::api::ApiError;
 use crate::plugin::gitops::Owner;
 use crate::plugin::object::{Kind, ObjectRef};
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// Something is broken now.
-    Fault,
-    /// It works today, but may break or expose something.
-    Risk,
-}
 
 #[derive(Serialize)]
 pub struct Finding {

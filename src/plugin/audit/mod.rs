@@ -1,5 +1,6 @@
 //! `kubectl doorstep audit`: fetch a snapshot, run pure checks over it, and report.
 
+mod check_id;
 mod checks;
 mod finding;
 mod report;
@@ -7,12 +8,12 @@ mod snapshot;
 
 use clap::ValueEnum;
 
+use super::access::Access;
 use super::api::Cluster;
-use super::cli::Access;
 use super::output::Output;
 use super::shell::Kubectl;
 use super::{Error, Verdict};
-use checks::Check;
+use check_id::Check;
 use report::Report;
 use snapshot::Snapshot;
 

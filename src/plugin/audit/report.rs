@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::checks::Check;
-use super::finding::{Finding, Gap, Reason, Severity};
+use super::check_id::{Check, Severity};
+use super::checks;
+use super::finding::{Finding, Gap, Reason};
 use super::snapshot::Snapshot;
 use crate::plugin::Verdict;
 use crate::plugin::output::{Page, count, some_of};
@@ -24,7 +25,7 @@ impl Report {
     pub fn new(snapshot: &Snapshot, checks: &[Check], kubectl: &Kubectl) -> Self {
         let mut report = Self { namespace: snapshot.namespace.clone(), ..Self::default() };
         for &check in checks {
-            let mut outcome = check.run(snapshot, kubectl);
+            let mut outcome = checks::run(check, snapshot, kubectl);
             if outcome.findings.is_empty() && outcome.gaps.is_empty() {
                 report.clean.push(check);
             }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Endpoints, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::de::DeserializeOwned;
 
-use super::checks::Check;
+use super::check_id::Check;
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Cluster, Resource, Scope, concurrently};
 use crate::plugin::data_owners::DataOwners;

@@ -1,39 +1,18 @@
 //! Step 3: a throwaway pod that mounts the claims read-only, and the commands that read through it.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
-use super::Args;
-use super::steps::{Guide, Todo};
-use crate::plugin::object::{Meta, Object, ObjectRef, POD, find};
+use super::copy_pod::pod_of;
+use super::listing::INCOMPLETE;
+use super::steps::Guide;
+use super::todo::Todo;
+use crate::plugin::object::ObjectRef;
 use crate::plugin::output::some_of;
 use crate::text::shell_path;
 
-pub const DEFAULT_IMAGE: &str = "busybox:1.37";
-/// Ends a listing in which some file could not be read. tar would have skipped the same file, unnoticed.
-pub const INCOMPLETE: &str = "INCOMPLETE";
 /// Only root can read an ext4 volume's lost+found, and that alone must not spoil the listing.
 const SKIP_LOST_AND_FOUND: &str = r#"-name lost+found ! -exec test -r {} ";" -prune -o"#;
 const NOBODY: u32 = 65534;
-
-fn pod_of(workload: &ObjectRef) -> ObjectRef {
-    POD.named(&workload.namespace, &format!("{}-doorstep-copy", workload.name))
-}
-
-/// Whether this is our pod, and cannot change the data.
-pub fn is_copying_pod(workload: &ObjectRef, pod: &Object) -> bool {
-    let mounts = find(&pod.spec, "volumes.persistentVolumeClaim");
-    pod.metadata.name() == pod_of(workload).name && mounts.iter().all(|claim| claim["readOnly"] == true)
-}
-
-/// The folder for the copy and the file for the listing: those given, or our suggestion.
-pub fn paths(workload: &ObjectRef, args: &Args) -> (String, String) {
-    let or = |given: &Option<PathBuf>, ending| {
-        given.as_ref().map_or_else(|| format!("{}{ending}", workload.name), |path| path.display().to_string())
-    };
-    (or(&args.verify, "-data"), or(&args.sums, ".sha256"))
-}
 
 impl Guide<'_> {
     pub fn copy(&self) -> Todo {
@@ -62,7 +41,7 @@ impl Guide<'_> {
         if self.facts.claims.is_empty() {
             todo.advise("List the originals with sha256sum, and give the copy and the listing to:");
         } else {
-            let (dir, sums) = paths(self.facts.object(), self.args);
+            let (dir, sums) = self.args.copy_paths(self.facts.object());
             let (dir, sums) = (shell_path(dir.as_ref()), shell_path(sums.as_ref()));
             todo.advise(format!(
                 "Run these where the copy should be, best on the Pi. If {dir} exists, rename it first. A complaint \

@@ -1,9 +1,10 @@
 //! What the cluster says about a workload. Anything that cannot be read is an error: a guess could lose data.
 
+use super::args::Args;
+use super::copy_pod::is_copying_pod;
 use super::source::{Owners, Source};
 use super::swap::Swap;
 use super::workload::Workload;
-use super::{Args, copy};
 use crate::plugin::Error;
 use crate::plugin::api::Cluster;
 use crate::plugin::gitops::helm;
@@ -51,7 +52,7 @@ impl Facts {
             workload.secrets().into_iter().filter(|name| !args.saved_secret.iter().any(|saved| saved == name));
         let secrets = cluster.get_existing(secrets.map(|name| SECRET.named(namespace, name))).await?;
         let pods: Vec<Object> = cluster.list(POD, Some(namespace)).await.map_err(|error| error.during("list pods"))?;
-        let (copying, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| copy::is_copying_pod(object, pod));
+        let (copying, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| is_copying_pod(object, pod));
 
         let mut helm_release = None;
         if let Some(release) = helm::helm_release_of(&workload.live.meta)

@@ -1,7 +1,7 @@
 //! The old Services and routes that outlast the swap. Flux does not uninstall a HelmRelease that is removed while
 //! suspended, and Argo CD prunes only when asked.
 
-use super::steps::Todo;
+use super::todo::Todo;
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Cluster, concurrently};
 use crate::plugin::data_owners::DataOwners;

@@ -6,9 +6,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use super::copy::INCOMPLETE;
 use crate::plugin::Error;
 use crate::text;
+
+/// Ends a listing in which some file could not be read. tar would have skipped the same file, unnoticed.
+pub const INCOMPLETE: &str = "INCOMPLETE";
 
 pub type Digest = [u8; 32];
 

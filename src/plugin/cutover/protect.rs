@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::source::Source;
-use super::steps::{Guide, Todo};
+use super::steps::Guide;
+use super::todo::Todo;
 use crate::plugin::gitops::flux::{self, NO_PRUNE, NO_RECONCILE};
 use crate::plugin::gitops::{Owner, argocd, helm};
 use crate::plugin::object::{Live, Meta, ObjectRef, SECRET, all};

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::coverage::{self, Unverified};
 use super::pruning::Pruning;
-use super::steps::{Guide, TITLES, Todo};
+use super::steps::{Guide, TITLES};
 use super::swap::Swap;
+use super::todo::Todo;
 use super::verify::Verification;
 use crate::plugin::object::{Live, ObjectRef};
 use crate::plugin::output::{Page, count, some_of};

@@ -1,14 +1,14 @@
 //! The six steps, each a pure function from the facts to what is left to do. The longer ones have their own files.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::Serialize;
 
+use super::args::Args;
 use super::coverage::Unverified;
 use super::facts::Facts;
 use super::pruning::Pruning;
 use super::source::Source;
+use super::todo::Todo;
 use super::verify::Verification;
-use super::{Args, copy};
 use crate::plugin::object::all;
 use crate::plugin::output::{count, some_of};
 use crate::plugin::shell::Kubectl;
@@ -22,28 +22,6 @@ pub const TITLES: [&str; 6] = [
     "Start the app on the Pi and merge the swap",
     "Delete the old workload",
 ];
-
-/// What is left of a step. The step holds when there are no problems.
-#[derive(Default, Serialize)]
-pub struct Todo {
-    pub problems: Vec<String>,
-    pub advice: Vec<String>,
-    pub commands: Vec<String>,
-}
-
-impl Todo {
-    pub fn problem(&mut self, sentence: impl Into<String>) {
-        self.problems.push(sentence.into());
-    }
-
-    pub fn advise(&mut self, sentence: impl Into<String>) {
-        self.advice.push(sentence.into());
-    }
-
-    pub fn run(&mut self, command: String) {
-        self.commands.push(command);
-    }
-}
 
 pub struct Guide<'a> {
     pub facts: &'a Facts,
@@ -178,7 +156,7 @@ impl Guide<'_> {
     /// This same command, with the copy's paths if there is a copy, and with `more`.
     pub fn again(&self, more: &[&str]) -> String {
         let object = self.facts.object();
-        let (dir, sums) = copy::paths(object, self.args);
+        let (dir, sums) = self.args.copy_paths(object);
         let mut flags = if self.has_data_to_copy() { vec!["--verify", &dir, "--sums", &sums] } else { Vec::new() };
         flags.extend(self.args.service.iter().flat_map(|name| ["--service", name]));
         flags.extend(self.args.saved_secret.iter().flat_map(|name| ["--saved-secret", name]));

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use crate::plugin::cli::object_name;
+use crate::kube_objects::names;
 use crate::plugin::object::{DEPLOYMENT, Kind, Live, Meta, Object, ObjectRef, STATEFUL_SET, all, find, string};
 
 /// The workload as named on the command line.
@@ -24,7 +24,7 @@ impl Target {
             "statefulset" | "statefulsets" | "sts" => STATEFUL_SET,
             _ => return Err("KIND must be deployment or statefulset, which can be scaled to 0".into()),
         };
-        Ok(Self { kind, name: object_name(name)? })
+        Ok(Self { kind, name: names::subdomain(name)? })
     }
 
     pub fn in_namespace(&self, namespace: &str) -> ObjectRef {

@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::plugin::Error;
+use crate::plugin::api::ApiError;
+
 const NAME: &str = "doorstep-nodes";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -34,4 +37,14 @@ pub fn objects(namespace: &str) -> [Value; 4] {
             "type": "kubernetes.io/service-account-token",
         }),
     ]
+}
+
+/// The error for a failed request for nodes. A 403 points to `--rbac`.
+pub fn refused(error: ApiError, verb: &str) -> Error {
+    match error {
+        ApiError::Forbidden(message) => {
+            Error::Failed(format!("{message}; `kubectl doorstep nodes --rbac` prints a role that may"))
+        }
+        error => error.during(format_args!("{verb} nodes")),
+    }
 }

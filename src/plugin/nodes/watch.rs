@@ -11,8 +11,9 @@ use kube::runtime::watcher::{self, Event, watcher};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::args::Args;
 use super::list::NodeList;
-use super::{Args, refused};
+use super::rbac::refused;
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Connection};
 use crate::plugin::output::log;

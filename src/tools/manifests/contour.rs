@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::object::{Document, Spec};
 use super::plan::Plan;
 use super::sites::{PathMatch, PublicHost};
+use crate::kube_objects::document::{Document, Spec};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

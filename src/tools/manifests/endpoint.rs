@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::Findings;
+use super::findings::Findings;
 use super::options::Options;
 use crate::policy::peers::AllowList;
 use crate::settings::{AppSettings, Listen};

@@ -6,10 +6,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::folder::{Folder, NewFile};
-use super::object::{to_yaml, yaml_stream};
-use super::{Bundle, names};
+use super::Bundle;
+use crate::kube_objects::document::{to_yaml, yaml_stream};
+use crate::kube_objects::names;
 use crate::text::{self, Fault};
+use crate::tools::folder::{Folder, NewFile};
 
 /// Only a file that starts with this line is ours to replace.
 const MARK: &str = "# Written by `doorstep manifests`, which replaces this file as long as it starts with this line.";

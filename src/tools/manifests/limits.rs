@@ -1,8 +1,9 @@
 //! What each kind of route cannot express. No flag is ever ignored: it may be the one that guards the app.
 
+use super::findings::Findings;
+use super::front::Front;
 use super::options::{Options, Route};
-use super::plan::Front;
-use super::{Findings, names};
+use crate::kube_objects::names;
 use crate::settings::{AppSettings, Mode};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,13 +4,13 @@
 
 mod contour;
 mod endpoint;
-pub mod folder;
+mod findings;
+mod flag_values;
+mod front;
 mod gateway;
 mod ingress;
 pub mod kustomize;
 mod limits;
-pub mod names;
-pub mod object;
 pub mod options;
 mod plan;
 mod service;
@@ -19,10 +19,11 @@ mod traefik;
 
 use std::sync::Arc;
 
-use object::Document;
+use findings::Findings;
 use options::{Options, Route};
 use plan::Plan;
 
+use crate::kube_objects::document::Document;
 use crate::settings::{Invalid, Problem, Settings, allow_file};
 use crate::text::Fault;
 
@@ -35,23 +36,6 @@ pub struct Bundle {
 pub struct Generated {
     pub bundles: Vec<Bundle>,
     pub warnings: Vec<Problem>,
-}
-
-/// What was found wrong, or risky, with one app.
-#[derive(Default)]
-struct Findings {
-    errors: Vec<Fault>,
-    warnings: Vec<Fault>,
-}
-
-impl Findings {
-    fn reject(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
-        self.errors.push(Fault::new(what, remedy));
-    }
-
-    fn warn(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
-        self.warnings.push(Fault::new(what, remedy));
-    }
 }
 
 pub fn generate(settings: &Settings, options: &Options) -> Result<Generated, Invalid> {

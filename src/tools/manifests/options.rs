@@ -2,9 +2,8 @@
 
 use std::net::IpAddr;
 
-use super::names::{self, Reference};
-use crate::tools::pair::SERVER_NAME;
-use crate::tools::pair::secrets::DEFAULT_NAME;
+use super::flag_values::{self, Reference};
+use crate::kube_objects::names::{self, DEFAULT_SECRET, SERVER_NAME};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Route {
@@ -33,7 +32,7 @@ pub struct Options {
     pub name: Option<String>,
 
     /// The Pi's address, when this is another machine or `listen` does not tell
-    #[arg(long, value_name = "IP", value_parser = names::address, help_heading = TO_THE_PI)]
+    #[arg(long, value_name = "IP", value_parser = flag_values::address, help_heading = TO_THE_PI)]
     pub address: Option<IpAddr>,
     /// The Pi's port, when `listen` does not tell
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..), help_heading = TO_THE_PI)]
@@ -49,7 +48,7 @@ pub struct Options {
     pub server_name: Option<String>,
 
     /// Traefik's entry points, or the Gateway's listeners [default: websecure, or web for an http:// URL]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = names::token, help_heading = PUBLIC)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = flag_values::token, help_heading = PUBLIC)]
     pub entrypoint: Vec<String>,
     /// Middlewares, such as the login in front: NAME, NAMESPACE/NAME or NAME@PROVIDER
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Reference::parse, help_heading = PUBLIC)]
@@ -61,23 +60,23 @@ pub struct Options {
     #[arg(long, conflicts_with = "middleware", help_heading = PUBLIC)]
     pub no_auth: bool,
     /// Publish only these paths and what lies below them
-    #[arg(long, value_name = "PATH", value_delimiter = ',', value_parser = names::path, help_heading = PUBLIC)]
+    #[arg(long, value_name = "PATH", value_delimiter = ',', value_parser = flag_values::path, help_heading = PUBLIC)]
     pub path_prefix: Vec<String>,
     /// Where external-dns should point the host names
-    #[arg(long, value_name = "HOST|IP", value_delimiter = ',', value_parser = names::target, help_heading = PUBLIC)]
+    #[arg(long, value_name = "HOST|IP", value_delimiter = ',', value_parser = flag_values::target, help_heading = PUBLIC)]
     pub dns_target: Vec<String>,
     /// The Secret with the certificate that visitors see [default: Traefik's own]
     #[arg(long, value_name = "NAME", value_parser = Reference::object, help_heading = PUBLIC)]
     pub cert_secret: Option<Reference>,
     /// Traefik's resolver for that certificate
-    #[arg(long, value_name = "NAME", conflicts_with = "cert_secret", value_parser = names::token)]
+    #[arg(long, value_name = "NAME", conflicts_with = "cert_secret", value_parser = flag_values::token)]
     #[arg(help_heading = PUBLIC)]
     pub cert_resolver: Option<String>,
     /// In tcp mode: leave the visitor's TLS to the app
     #[arg(long, conflicts_with_all = ["cert_secret", "cert_resolver", "alpn"], help_heading = PUBLIC)]
     pub passthrough: bool,
     /// What an IngressRouteTCP offers visitors by ALPN [default: http/1.1, and h2 for an h2c:// upstream]
-    #[arg(long, value_name = "PROTOCOL", value_delimiter = ',', value_parser = names::protocol, help_heading = PUBLIC)]
+    #[arg(long, value_name = "PROTOCOL", value_delimiter = ',', value_parser = flag_values::protocol, help_heading = PUBLIC)]
     pub alpn: Vec<String>,
     /// With --route ingress or contour: the class [default: the cluster's]
     #[arg(long, value_name = "NAME", value_parser = names::subdomain, help_heading = PUBLIC)]
@@ -92,7 +91,7 @@ const PUBLIC: &str = "From visitors to the cluster";
 
 impl Options {
     pub fn secret(&self) -> &str {
-        self.secret.as_deref().unwrap_or(DEFAULT_NAME)
+        self.secret.as_deref().unwrap_or(DEFAULT_SECRET)
     }
 
     pub fn server_name(&self) -> &str {

@@ -1,12 +1,14 @@
 //! One app's settings and the flags, checked against each other.
 
 use super::endpoint::{self, Endpoint, Peers};
-use super::object::Metadata;
-use super::options::{Options, Route};
-use super::sites::{self, PublicHost};
-use super::{Findings, limits, names};
-use crate::policy::host::Scheme;
-use crate::settings::{AppSettings, Mode};
+use super::findings::Findings;
+use super::front::Front;
+use super::limits;
+use super::options::Options;
+use super::sites::PublicHost;
+use crate::kube_objects::document::Metadata;
+use crate::kube_objects::names;
+use crate::settings::AppSettings;
 use crate::text::Fault;
 
 pub struct Plan<'a> {
@@ -15,39 +17,6 @@ pub struct Plan<'a> {
     pub name: String,
     pub endpoint: Endpoint,
     pub front: Front,
-}
-
-/// The side that visitors see.
-pub struct Front {
-    /// Traefik passes bytes, not requests.
-    pub is_tcp: bool,
-    pub has_tls: bool,
-    pub hosts: Vec<PublicHost>,
-    pub entry_points: Vec<String>,
-}
-
-impl Front {
-    fn new(app: &AppSettings, options: &Options, findings: &mut Findings) -> Self {
-        let is_tcp = app.mode == Mode::Tcp || app.proxy_protocol;
-        let published = if options.route == Route::None { &[][..] } else { &app.http.public_urls };
-        let urls = sites::of_one_scheme(published, findings);
-        let has_tls = urls.iter().any(|url| url.scheme == Scheme::Https);
-        let mut entry_points = options.entrypoint.clone();
-        if entry_points.is_empty() && (has_tls || !is_tcp) {
-            entry_points.push(if has_tls { "websecure" } else { "web" }.into());
-            let unusual = urls.iter().find(|url| url.port != url.scheme.default_port());
-            if let Some(url) = unusual.filter(|_| options.route != Route::Contour) {
-                let what = format!("no usual entry point serves port {} of {}", url.port, url.origin());
-                findings.reject(what, "name the one that does with --entrypoint");
-            }
-        }
-        Self { is_tcp, has_tls, hosts: sites::hosts(&urls, options, findings), entry_points }
-    }
-
-    /// Without TLS a TCP route sees no host name, so it takes every connection to its entry points.
-    pub fn takes_all(&self) -> bool {
-        self.is_tcp && !self.has_tls
-    }
 }
 
 impl<'a> Plan<'a> {

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use super::endpoint::Host;
-use super::names::Reference;
-use super::object::{Document, Metadata, Spec};
+use super::flag_values::Reference;
 use super::options::Route;
 use super::plan::Plan;
+use crate::kube_objects::document::{Document, Metadata, Spec};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,6 +1,6 @@
 //! The host names and paths that a route publishes.
 
-use super::Findings;
+use super::findings::Findings;
 use super::options::Options;
 use crate::policy::host::{Scheme, Site};
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::names::Reference;
-use super::object::{Document, Metadata, Spec};
+use super::flag_values::Reference;
 use super::plan::Plan;
 use super::sites::PublicHost;
+use crate::kube_objects::document::{Document, Metadata, Spec};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

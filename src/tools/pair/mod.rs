@@ -10,13 +10,10 @@ use authority::{Authority, DAY};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use secrets::Placement;
 
+use crate::kube_objects::names::{CLIENT_NAME, SERVER_NAME};
 use crate::text::{self, Fault};
 use crate::tls::{Validity, is_clock_unset};
-use crate::tools::manifests::folder::{self, Folder, NewFile};
-
-/// Never looked up: Traefik is told to expect it, so the certificate survives a change of address.
-pub const SERVER_NAME: &str = "doorstep.internal";
-pub const CLIENT_NAME: &str = "traefik.doorstep.internal";
+use crate::tools::folder::{self, Folder, NewFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {

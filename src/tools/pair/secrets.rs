@@ -6,11 +6,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::authority::Credentials;
+use crate::kube_objects::document::{Document, Metadata, yaml_stream};
+use crate::kube_objects::names::{self, DEFAULT_SECRET};
 use crate::text;
-use crate::tools::manifests::names;
-use crate::tools::manifests::object::{Document, Metadata, yaml_stream};
-
-pub const DEFAULT_NAME: &str = "doorstep-tls";
 
 /// What the Secret is called, and where it goes. With no namespace, kubectl decides.
 #[derive(Clone, Default)]
@@ -28,7 +26,7 @@ struct Secret<'a> {
 
 impl Placement {
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or(DEFAULT_NAME)
+        self.name.as_deref().unwrap_or(DEFAULT_SECRET)
     }
 
     /// Fills in what was not given from the file that we wrote before: a renewed Secret that went somewhere

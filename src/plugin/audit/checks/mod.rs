@@ -10,83 +10,28 @@ mod services;
 mod stale;
 mod wiring;
 
-use std::fmt;
-
-use clap::ValueEnum;
-use serde::Serialize;
-
-use super::finding::{Outcome, Severity};
+use super::check_id::Check;
+use super::finding::Outcome;
 use super::snapshot::Snapshot;
 use crate::plugin::shell::Kubectl;
 
-/// A check. Its name in kebab case is the id that users see.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Check {
-    EndpointWiring,
-    StalePodEndpoints,
-    ClientAddressLost,
-    FluxOrphan,
-    FluxPaused,
-    ArgocdExcludedSlice,
-    LoadbalancerNodePorts,
-    ContestedService,
-    LoadbalancerPending,
-    SharedSecret,
-}
-
-impl Check {
-    pub fn run(self, snapshot: &Snapshot, kubectl: &Kubectl) -> Outcome {
-        let mut outcome = Outcome::new(self);
-        let out = &mut outcome;
-        match self {
-            Self::EndpointWiring => {
-                wiring::check(snapshot, kubectl, out);
-                backends::check(snapshot, out);
-            }
-            Self::StalePodEndpoints => stale::check(snapshot, kubectl, out),
-            Self::ClientAddressLost => load_balancers::client_address(snapshot, kubectl, out),
-            Self::FluxOrphan => flux::orphans(snapshot, kubectl, out),
-            Self::FluxPaused => flux::paused(snapshot, kubectl, out),
-            Self::ArgocdExcludedSlice => argocd::check(snapshot, out),
-            Self::LoadbalancerNodePorts => load_balancers::node_ports(snapshot, kubectl, out),
-            Self::ContestedService => contested::check(snapshot, kubectl, out),
-            Self::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
-            Self::SharedSecret => secrets::check(snapshot, out),
+pub fn run(check: Check, snapshot: &Snapshot, kubectl: &Kubectl) -> Outcome {
+    let mut outcome = Outcome::new(check);
+    let out = &mut outcome;
+    match check {
+        Check::EndpointWiring => {
+            wiring::check(snapshot, kubectl, out);
+            backends::check(snapshot, out);
         }
-        outcome
+        Check::StalePodEndpoints => stale::check(snapshot, kubectl, out),
+        Check::ClientAddressLost => load_balancers::client_address(snapshot, kubectl, out),
+        Check::FluxOrphan => flux::orphans(snapshot, kubectl, out),
+        Check::FluxPaused => flux::paused(snapshot, kubectl, out),
+        Check::ArgocdExcludedSlice => argocd::check(snapshot, out),
+        Check::LoadbalancerNodePorts => load_balancers::node_ports(snapshot, kubectl, out),
+        Check::ContestedService => contested::check(snapshot, kubectl, out),
+        Check::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
+        Check::SharedSecret => secrets::check(snapshot, out),
     }
-
-    /// How much a finding matters, and why.
-    pub fn impact(self) -> (Severity, &'static str) {
-        use Severity::{Fault, Risk};
-        match self {
-            Self::EndpointWiring => (Fault, "The API server accepts this without a word, but visitors get 404 or 503."),
-            Self::StalePodEndpoints => {
-                (Fault, "Traefik balances over every endpoint, so a share of the requests goes to the old pods.")
-            }
-            Self::ClientAddressLost => {
-                (Fault, "Apps see a cluster address for every visitor, which defeats their logs, limits and bans.")
-            }
-            Self::FluxOrphan => (Fault, "Flux will never update or delete it, and Git no longer shows that it exists."),
-            Self::FluxPaused => (Risk, "Flux neither updates nor prunes it, so changes in Git have no effect."),
-            Self::ArgocdExcludedSlice => {
-                (Fault, "The Application counts as synced, but its Service is left without an endpoint.")
-            }
-            Self::LoadbalancerNodePorts => {
-                (Risk, "Whoever can reach a node can reach the Service there, past the load balancer and its rules.")
-            }
-            Self::ContestedService => {
-                (Risk, "Each write by the owner can make it a ClusterIP again, which gives up its public address.")
-            }
-            Self::LoadbalancerPending => (Fault, "Nothing outside can reach it, and DNS has no address to publish."),
-            Self::SharedSecret => (Risk, "A manager that replaces the whole Secret wipes out the keys of the others."),
-        }
-    }
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
-    }
+    outcome
 }

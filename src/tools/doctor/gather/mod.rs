@@ -11,12 +11,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rustix::fs::Access;
 use rustix::io::Errno;
 use tokio::time::timeout;
 
+use self::request::PROBE_TIMEOUT;
 use super::facts::{AppFacts, Machine, Probe, Proxy, Reach, Speech, TlsFacts};
 use super::known;
 use crate::control::client as control;
@@ -25,9 +26,6 @@ use crate::proxy::upstream::dial;
 use crate::settings::{AppSettings, Mode, Settings, Target, allow_file};
 use crate::sys::interfaces::Interfaces;
 use crate::tls::{self, ClientAuth, Identity, TlsFiles, Validity};
-
-/// For one connection or one request.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> io::Result<(Machine, Vec<AppFacts>)> {
     let interfaces = Interfaces::read().map_err(|error| format!("cannot list the network interfaces: {error}"));
@@ -84,7 +82,7 @@ async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> 
     if app.upstream.target == Target::Echo {
         return Reach::BuiltIn;
     }
-    let stream = match timeout(PATIENCE, dial::once(&app)).await {
+    let stream = match timeout(PROBE_TIMEOUT, dial::once(&app)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reach::Forbidden,
         Ok(Err(failure)) => return Reach::Down(failure.detail),

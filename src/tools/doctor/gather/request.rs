@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap};
@@ -10,7 +11,6 @@ use http_body_util::{BodyExt, Empty};
 use ipnet::IpNet;
 use tokio::time::{Instant, timeout_at};
 
-use super::PATIENCE;
 use crate::policy::HttpRules;
 use crate::policy::client::{Caller, Trust};
 use crate::policy::host::{Scheme, Site, split_url};
@@ -24,6 +24,8 @@ use crate::tools::doctor::answer::{Answer, Ending};
 pub const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
 const NODE: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 
+/// The timeout for one connection attempt or one request.
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REDIRECTS: usize = 4;
 const MAX_BODY: usize = 256 << 10;
 
@@ -47,7 +49,7 @@ impl Visit<'_> {
             let path = target.split('?').next().unwrap_or_default().to_owned();
             let mut answer =
                 Answer { path, was_redirected: redirects > 0, ending: Ending::Broken, ..Answer::default() };
-            let limit = self.deadline.min(Instant::now() + PATIENCE);
+            let limit = self.deadline.min(Instant::now() + PROBE_TIMEOUT);
             // A stream never ends, so a time-out after the head is no failure.
             if timeout_at(limit, self.get(&target, &mut answer)).await.is_err() && !answer.has_status() {
                 answer.ending = Ending::TimedOut;

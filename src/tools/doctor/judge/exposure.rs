@@ -1,6 +1,6 @@
 //! Whether the app can be reached without passing the proxy.
 
-use super::Case;
+use super::case::Case;
 use crate::settings::Target;
 use crate::text;
 use crate::tools::doctor::facts::Socket;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::net::SocketAddr;
 
-use super::Case;
+use super::case::Case;
 use crate::settings::Listen;
 use crate::text;
 use crate::tools::doctor::facts::{Binding, Entry, Machine};

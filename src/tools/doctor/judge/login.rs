@@ -1,6 +1,6 @@
 //! What a visitor without credentials would get, and who could claim to be logged in.
 
-use super::Case;
+use super::case::Case;
 use super::rebuffs::{header_rebuff, host_rebuff};
 use crate::settings::AppSettings;
 use crate::text;

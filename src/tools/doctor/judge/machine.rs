@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::{counted, sentence};
+use super::wording::{counted, sentence};
 use crate::control::status::Status;
 use crate::settings::Settings;
 use crate::text::{date, list};

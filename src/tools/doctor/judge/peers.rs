@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Case, counted};
+use super::case::Case;
+use super::wording::counted;
 use crate::control::status::{AppStatus, RefusedPeer};
 use crate::policy::peers::{AllowList, Peer};
 use crate::text;

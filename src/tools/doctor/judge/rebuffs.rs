@@ -1,6 +1,6 @@
 //! Whether the app turns proxied requests away for their Host, or for their forwarded headers.
 
-use super::Case;
+use super::case::Case;
 use crate::policy::host::Scheme;
 use crate::tools::doctor::answer::{Answer, Ending};
 use crate::tools::doctor::facts::{Survey, Trial};

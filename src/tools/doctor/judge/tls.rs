@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{Case, sentence};
+use super::case::Case;
+use super::wording::sentence;
 use crate::text::shell_path;
 use crate::tls::{Validity, is_clock_unset};
 use crate::tools::doctor::facts::TlsFacts;

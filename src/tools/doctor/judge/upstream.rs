@@ -1,6 +1,6 @@
 //! Whether the app is there, and speaks what the settings say.
 
-use super::Case;
+use super::case::Case;
 use crate::settings::Target;
 use crate::tools::doctor::facts::{Reach, Speech};
 use crate::tools::doctor::line::{Check, Line};

@@ -1,10 +1,11 @@
-//! Names that Kubernetes accepts. Each parser's error is shown after the flag and its value.
+//! Parsers for the flags of `manifests`. clap shows a parser's error after the flag and its value.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use serde::Serialize;
 
+use crate::kube_objects::names::{host, label, subdomain};
 use crate::policy::host::is_plain_path;
 
 /// Another object. With `@` in its name it belongs to one of Traefik's providers, and has no namespace.
@@ -52,33 +53,6 @@ impl fmt::Display for Reference {
     }
 }
 
-/// An RFC 1123 label, such as a namespace.
-pub fn label(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    let problem = "use up to 63 lower-case letters, digits and `-`, with a letter or digit at each end";
-    (text.len() <= 63 && is_label(text)).then(|| text.to_owned()).ok_or_else(|| problem.into())
-}
-
-/// An RFC 1123 subdomain, which names most objects.
-pub fn subdomain(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    let problem = "use up to 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
-    (text.len() <= 253 && text.split('.').all(is_label)).then(|| text.to_owned()).ok_or_else(|| problem.into())
-}
-
-/// An RFC 1035 label.
-pub fn service(text: &str) -> Result<String, String> {
-    let starts_well = |name: &String| name.starts_with(|c: char| c.is_ascii_lowercase());
-    Some(label(text)?).filter(starts_well).ok_or_else(|| "a Service's name starts with a letter".into())
-}
-
-/// A DNS name, in any letter case.
-pub fn host(text: &str) -> Result<String, String> {
-    let name = text.trim().trim_end_matches('.').to_ascii_lowercase();
-    let is_name = |name: &String| name.parse::<IpAddr>().is_err();
-    subdomain(&name).ok().filter(is_name).ok_or_else(|| "write a DNS name, such as pi.example.org".into())
-}
-
 /// A DNS name or an address.
 pub fn target(text: &str) -> Result<String, String> {
     let address = text.trim().parse::<IpAddr>().map(|address| address.to_string());
@@ -113,9 +87,4 @@ fn made_of(text: &str, marks: &str) -> Option<String> {
     let text = text.trim();
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
     (is_plain && (1..=253).contains(&text.len())).then(|| text.to_owned())
-}
-
-fn is_label(text: &str) -> bool {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    is_plain && !text.is_empty() && !text.starts_with('-') && !text.ends_with('-')
 }

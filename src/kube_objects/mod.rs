@@ -1,0 +1,4 @@
+//! Names and YAML of Kubernetes objects, shared by `manifests`, `pair` and the kubectl plugin.
+
+pub mod document;
+pub mod names;

@@ -1,0 +1,66 @@
+//! The list of checks, with the severity of each.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Something is broken now.
+    Fault,
+    /// It works today, but may break or expose something.
+    Risk,
+}
+
+/// A check. Its name in kebab case is the id that users see.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    EndpointWiring,
+    StalePodEndpoints,
+    ClientAddressLost,
+    FluxOrphan,
+    FluxPaused,
+    ArgocdExcludedSlice,
+    LoadbalancerNodePorts,
+    ContestedService,
+    LoadbalancerPending,
+    SharedSecret,
+}
+
+impl Check {
+    /// How much a finding matters, and why.
+    pub fn impact(self) -> (Severity, &'static str) {
+        use Severity::{Fault, Risk};
+        match self {
+            Self::EndpointWiring => (Fault, "The API server accepts this without a word, but visitors get 404 or 503."),
+            Self::StalePodEndpoints => {
+                (Fault, "Traefik balances over every endpoint, so a share of the requests goes to the old pods.")
+            }
+            Self::ClientAddressLost => {
+                (Fault, "Apps see a cluster address for every visitor, which defeats their logs, limits and bans.")
+            }
+            Self::FluxOrphan => (Fault, "Flux will never update or delete it, and Git no longer shows that it exists."),
+            Self::FluxPaused => (Risk, "Flux neither updates nor prunes it, so changes in Git have no effect."),
+            Self::ArgocdExcludedSlice => {
+                (Fault, "The Application counts as synced, but its Service is left without an endpoint.")
+            }
+            Self::LoadbalancerNodePorts => {
+                (Risk, "Whoever can reach a node can reach the Service there, past the load balancer and its rules.")
+            }
+            Self::ContestedService => {
+                (Risk, "Each write by the owner can make it a ClusterIP again, which gives up its public address.")
+            }
+            Self::LoadbalancerPending => (Fault, "Nothing outside can reach it, and DNS has no address to publish."),
+            Self::SharedSecret => (Risk, "A manager that replaces the whole Secret wipes out the keys of the others."),
+        }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}

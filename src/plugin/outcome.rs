@@ -1,0 +1,16 @@
+//! How a command ends, which decides the exit code.
+
+/// Why a command gave up.
+#[derive(Debug)]
+pub enum Error {
+    /// The user's arguments or input files are wrong.
+    Usage(String),
+    Failed(String),
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Fine,
+    NeedsAttention,
+}
