@@ -7,7 +7,7 @@ use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
 use crate::settings::{self, Files};
 use crate::text::{printable, wrap};
-use crate::tools::doctor::{self, Check, Line, Outcome};
+use crate::tools::doctor::{self, Check, Grade, Line};
 
 const REMEDY_INDENT: &str = "           ";
 const WIDTH: usize = 80;
@@ -45,11 +45,11 @@ fn render(lines: &[Line], palette: Palette) -> String {
         text += &format!("{}\n", palette.heading(&printable(section[0].app.as_deref().unwrap_or("this machine"))));
         for line in section {
             let label = match line.result {
-                Outcome::Ok => palette.good("ok   "),
-                Outcome::Note => "note ".into(),
-                Outcome::Unchecked => palette.heading("?    "),
-                Outcome::Risk => palette.caution("RISK "),
-                Outcome::Fault => palette.bad("FAULT"),
+                Grade::Ok => palette.good("ok   "),
+                Grade::Note => "note ".into(),
+                Grade::Unchecked => palette.heading("?    "),
+                Grade::Risk => palette.caution("RISK "),
+                Grade::Fault => palette.bad("FAULT"),
             };
             let id = line.id.to_possible_value().unwrap_or_default();
             text += &format!("  {label}  {:<19}{}\n", id.get_name(), printable(&line.message));
@@ -74,10 +74,10 @@ fn summary(lines: &[Line]) -> String {
         1 => format!("1 {noun}"),
         many => format!("{many} {noun}s"),
     };
-    let has_gaps = lines.iter().any(|line| line.result == Outcome::Unchecked);
-    let gaps = has_gaps.then(|| format!("; {} (?) could not be made", count(Outcome::Unchecked, "check")));
-    let is_stopped = lines.iter().any(|line| line.id == Check::ProxyRunning && line.result == Outcome::Note);
+    let has_gaps = lines.iter().any(|line| line.result == Grade::Unchecked);
+    let gaps = has_gaps.then(|| format!("; {} (?) could not be made", count(Grade::Unchecked, "check")));
+    let is_stopped = lines.iter().any(|line| line.id == Check::ProxyRunning && line.result == Grade::Note);
     let stopped = if is_stopped { " doorstep is not running." } else { "" };
-    let (faults, risks) = (count(Outcome::Fault, "fault"), count(Outcome::Risk, "risk"));
+    let (faults, risks) = (count(Grade::Fault, "fault"), count(Grade::Risk, "risk"));
     format!("Found {faults} and {risks}{}.{stopped}\n", gaps.unwrap_or_default())
 }

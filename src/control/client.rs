@@ -1,4 +1,4 @@
-//! Asking the running proxy: a line with a command goes in, and JSON comes out.
+//! The control socket's client. A request is one line with a command, and the response is JSON.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
@@ -9,37 +9,37 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::status::{ReloadReport, Status};
 
-/// The longest that a command may take, at either end. A reload may read a long `allow_file` from an SD card.
+/// The timeout for a command, in both client and server. A reload may read a long `allow_file` from an SD card.
 pub const TIME_LIMIT: Duration = Duration::from_secs(30);
-const QUICK: Duration = Duration::from_secs(5);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub const IS_OFF: &str = "control_socket is none, so the proxy cannot be asked";
 
 pub fn status(path: &Path) -> io::Result<Status> {
-    ask(path, "status", QUICK * 2)
+    request(path, "status", SHORT_TIMEOUT * 2)
 }
 
 pub fn reload(path: &Path) -> io::Result<ReloadReport> {
-    ask(path, "reload", TIME_LIMIT)
+    request(path, "reload", TIME_LIMIT)
 }
 
 pub fn health(path: &Path) -> io::Result<()> {
-    ask::<bool>(path, "health", QUICK).map(drop)
+    request::<bool>(path, "health", SHORT_TIMEOUT).map(drop)
 }
 
-fn ask<T: DeserializeOwned>(path: &Path, command: &str, limit: Duration) -> io::Result<T> {
+fn request<T: DeserializeOwned>(path: &Path, command: &str, timeout: Duration) -> io::Result<T> {
     let mut socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-    // The write time-out also bounds a connect to a stopped process whose queue is full.
-    socket.set_write_timeout(Some(limit))?;
-    socket.set_read_timeout(Some(limit))?;
+    // The write timeout also bounds a connect to a stopped process whose queue is full.
+    socket.set_write_timeout(Some(timeout))?;
+    socket.set_read_timeout(Some(timeout))?;
     socket.connect(&SockAddr::unix(path)?)?;
     socket.write_all(format!("{command}\n").as_bytes())?;
-    let mut answer = Vec::new();
-    socket.take(16 << 20).read_to_end(&mut answer)?;
-    serde_json::from_slice(&answer).map_err(|_| io::Error::other("it closed the socket without an answer"))
+    let mut response = Vec::new();
+    socket.take(16 << 20).read_to_end(&mut response)?;
+    serde_json::from_slice(&response).map_err(|_| io::Error::other("it closed the socket without an answer"))
 }
 
-/// Why a command got no answer, with what to try.
+/// The error message for a failed request, with a remedy.
 pub fn explain(path: &Path, error: &io::Error) -> String {
     let path = path.display();
     match error.kind() {

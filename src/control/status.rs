@@ -1,4 +1,4 @@
-//! What the running proxy says of itself. The field names are the JSON of `doorstep status`, and must stay.
+//! The running proxy's status report. The field names are the JSON of `doorstep status`, and must stay.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -15,11 +15,11 @@ pub struct Status {
     pub pid: u32,
     pub uptime_seconds: u64,
     pub config: Option<String>,
-    /// Keys whose value in that file is no longer the one in force.
+    /// Keys whose value in the settings file differs from the one in use.
     pub changed_keys: Vec<String>,
-    /// Why that file, as it is now, would fail a reload or a restart.
+    /// Why the settings file, as it is now, would fail a reload or a restart.
     pub config_problem: Option<String>,
-    /// After it was lowered to fit the descriptor limit.
+    /// The effective limit, which is lowered to fit the limit on open files.
     pub max_connections: usize,
     pub reloads: Reloads,
     pub allow_file: Option<AllowFileStatus>,
@@ -33,7 +33,7 @@ pub struct Status {
 pub struct Reloads {
     pub succeeded: u64,
     pub failed: u64,
-    /// Why the latest one failed, if it did.
+    /// Why the latest reload failed, if it did.
     pub last_error: Option<String>,
 }
 
@@ -41,9 +41,9 @@ pub struct Reloads {
 #[serde(default)]
 pub struct AllowFileStatus {
     pub path: String,
-    /// In the list in force, less those that another covers.
+    /// The number of entries in use, not counting those that lie within another.
     pub entries: usize,
-    /// Why the file as it is now is not the list in force.
+    /// Why the file's current content could not be loaded.
     pub problem: Option<String>,
 }
 
@@ -53,7 +53,7 @@ pub struct AppStatus {
     pub name: String,
     pub mode: String,
     pub listeners: Vec<SocketAddr>,
-    /// Why each entry of `listen` that is not being served is not.
+    /// For each entry of `listen` that is not bound, the reason.
     pub waiting: Vec<String>,
     pub upstream: String,
     /// Whether the app accepted a connection just now.
@@ -63,7 +63,7 @@ pub struct AppStatus {
     pub counts: Counts,
     /// The latest first.
     pub refused_peers: Vec<RefusedPeer>,
-    /// Visitors that a peer named, the latest first.
+    /// Client addresses from forwarded headers or PROXY headers, the latest first.
     pub recent_clients: Vec<RecentClient>,
 }
 
@@ -73,7 +73,7 @@ pub struct AppStatus {
 pub struct TlsStatus {
     pub certificate_expires: u64,
     pub client_ca_expires: Option<u64>,
-    /// Why the files as they are now are not the ones in use.
+    /// Why the files' current content could not be loaded.
     pub problem: Option<String>,
 }
 
@@ -104,7 +104,7 @@ pub struct RecentClient {
     pub count: u64,
 }
 
-/// The answer to `doorstep reload`.
+/// The response to `doorstep reload`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReloadReport {

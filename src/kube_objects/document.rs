@@ -17,7 +17,7 @@ pub struct Metadata {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Object<Body> {
+struct Envelope<Body> {
     api_version: &'static str,
     kind: &'static str,
     metadata: Metadata,
@@ -31,7 +31,7 @@ pub struct Spec<T> {
     pub spec: T,
 }
 
-/// An object of any kind, in both notations.
+/// An object of any kind, as YAML and as JSON.
 pub struct Document {
     pub yaml: String,
     pub json: serde_json::Value,
@@ -41,7 +41,7 @@ const INFALLIBLE: &str = "structs of strings and numbers always serialize";
 
 impl Document {
     pub fn new(api_version: &'static str, kind: &'static str, metadata: Metadata, body: impl Serialize) -> Self {
-        let object = Object { api_version, kind, metadata, body };
+        let object = Envelope { api_version, kind, metadata, body };
         Self { yaml: to_yaml(&object), json: serde_json::to_value(&object).expect(INFALLIBLE) }
     }
 }

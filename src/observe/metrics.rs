@@ -98,7 +98,7 @@ impl Collector for Scrape {
                 }
             }
         }
-        let help = "Time from a request's head to the head of its answer.";
+        let help = "Time from the request headers to the response headers.";
         let mut family = encoder.encode_descriptor("request_duration_seconds", help, None, MetricType::Histogram)?;
         for (app, latency) in self.status.apps.iter().zip(&self.latencies) {
             latency.encode(family.encode_family(&[("app", app.name.as_str())])?)?;

@@ -2,7 +2,7 @@
 
 pub mod log;
 pub mod metrics;
+mod refused_peers;
 mod sink;
 pub mod stats;
-mod strangers;
 pub mod throttle;

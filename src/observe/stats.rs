@@ -8,7 +8,7 @@ use std::time::Instant;
 use http::StatusCode;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::strangers::Strangers;
+use super::refused_peers::RefusedPeers;
 use super::throttle::{Skipped, Throttle};
 use crate::control::status::{Counts, RecentClient, RefusedPeer};
 use crate::policy::client::Client;
@@ -17,7 +17,7 @@ use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
 use crate::sync::lock;
 
-/// The last is for requests whose client left before an answer.
+/// Status classes. `canceled` counts requests whose client disconnected before the response.
 const CLASSES: [&str; 6] = ["1xx", "2xx", "3xx", "4xx", "5xx", "canceled"];
 const LATENCY_BUCKETS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
 const RECENT_CLIENTS: usize = 8;
@@ -35,11 +35,11 @@ impl Counter {
     }
 }
 
-/// How many of something are open.
+/// The number of open connections or tunnels.
 #[derive(Debug, Default)]
 pub struct Gauge(Arc<AtomicU64>);
 
-/// Counts until it is dropped.
+/// Adds one to a [`Gauge`] until it is dropped.
 pub struct Open(Arc<AtomicU64>);
 
 impl Gauge {
@@ -59,7 +59,7 @@ impl Drop for Open {
     }
 }
 
-/// Faults by reason. Each reason starts at zero, so that an alert sees its first rise.
+/// Error counts by reason. Each reason starts at zero, so that an alert sees its first rise.
 #[derive(Debug)]
 pub struct Tally(Mutex<BTreeMap<&'static str, (u64, Throttle)>>);
 
@@ -68,7 +68,7 @@ impl Tally {
         Self(Mutex::new(reasons.into_iter().map(|reason| (reason, Default::default())).collect()))
     }
 
-    /// `Some` if this one is due a log line.
+    /// Counts one error. Returns `Some` if it should be logged, and `None` if the log is throttled.
     pub fn count(&self, reason: &'static str) -> Option<Skipped> {
         let mut reasons = lock(&self.0);
         let (count, throttle) = reasons.entry(reason).or_default();
@@ -89,12 +89,12 @@ pub struct AppStats {
     pub tunnels_open: Gauge,
     pub requests_refused: Tally,
     pub upstream_errors: Tally,
-    /// From the end of a request's head to the head of its answer.
+    /// The time from the end of the request headers to the response headers.
     pub latency: Histogram,
     pub bytes_received: Counter,
     pub bytes_sent: Counter,
     requests: [Counter; CLASSES.len()],
-    strangers: Mutex<Strangers>,
+    refused_peers: Mutex<RefusedPeers>,
     clients: Mutex<Vec<RecentClient>>,
     logged_logins: AtomicU32,
 }
@@ -112,28 +112,28 @@ impl AppStats {
             bytes_received: Counter::default(),
             bytes_sent: Counter::default(),
             requests: Default::default(),
-            strangers: Mutex::default(),
+            refused_peers: Mutex::default(),
             clients: Mutex::default(),
             logged_logins: AtomicU32::default(),
         }
     }
 
-    /// `None` if the client left first. A status above 599 counts as a server's error.
+    /// `status` is `None` if the client disconnected before the response. A status above 599 counts as a server's error.
     pub fn count_request(&self, status: Option<StatusCode>) {
         self.requests[status.map_or(5, |status| usize::from(status.as_u16() / 100).clamp(1, 5) - 1)].add(1);
     }
 
-    /// Whether this refusal is due a line of its own.
+    /// Records a peer that the allow-list refused. Returns whether to log it.
     pub fn note_stranger(&self, peer: Peer) -> bool {
-        lock(&self.strangers).record(peer, Instant::now())
+        lock(&self.refused_peers).record(peer, Instant::now())
     }
 
     pub fn summarise_strangers(&self, is_final: bool) -> Option<(u64, Peer)> {
-        lock(&self.strangers).summary(Instant::now(), is_final)
+        lock(&self.refused_peers).summary(Instant::now(), is_final)
     }
 
     pub fn refused_peers(&self) -> Vec<RefusedPeer> {
-        lock(&self.strangers).report().collect()
+        lock(&self.refused_peers).report().collect()
     }
 
     pub fn note_client(&self, client: Client) {
@@ -151,7 +151,7 @@ impl AppStats {
         lock(&self.clients).clone()
     }
 
-    /// Those that were never stripped before.
+    /// Returns those of the login headers that are stripped for the first time, so that each is logged once.
     pub fn first_stripped(&self, logins: LoginFields) -> LoginFields {
         LoginFields(logins.0 & !self.logged_logins.fetch_or(logins.0, Relaxed))
     }

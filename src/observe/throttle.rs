@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-const QUIET: Duration = Duration::from_secs(30);
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Throttle {
@@ -11,14 +11,14 @@ pub struct Throttle {
     skipped: u64,
 }
 
-/// How many went unlogged since the last line. It reads as the end of that line.
+/// The number of occurrences since the last logged one. It displays as a suffix for the log message.
 pub struct Skipped(u64);
 
 impl Throttle {
-    /// `Some` if this occurrence is due a line.
+    /// Returns `Some` if this occurrence should be logged.
     pub fn admit(&mut self) -> Option<Skipped> {
         let now = Instant::now();
-        if self.last_line.is_some_and(|last| now - last < QUIET) {
+        if self.last_line.is_some_and(|last| now - last < LOG_INTERVAL) {
             self.skipped += 1;
             return None;
         }

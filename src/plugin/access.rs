@@ -23,7 +23,7 @@ pub struct Access {
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
     pub impersonate: Option<String>,
-    /// How long to wait for each answer of the API server; 0 waits for ever
+    /// How long to wait for each response of the API server; 0 waits for ever
     #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = timeout)]
     pub request_timeout: Duration,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Error;
-use super::api::{ApiError, Cluster, Scope, concurrently};
+use super::api::{ApiError, Cluster, NamespaceScope, concurrently};
 use super::object::{CLAIM, Live, ObjectRef};
 
 pub struct DataOwners {
@@ -13,8 +13,8 @@ pub struct DataOwners {
 }
 
 impl DataOwners {
-    /// Follows the owner references of every claim. No mark protects from those.
-    pub async fn of_claims(cluster: &Cluster, scope: Scope<'_>) -> Result<Self, Error> {
+    /// Follows the owner references of every claim. No label or annotation protects from garbage collection.
+    pub async fn of_claims(cluster: &Cluster, scope: NamespaceScope<'_>) -> Result<Self, Error> {
         let claims =
             cluster.list_metadata(CLAIM, scope, |_| true).await.map_err(|error| error.during("list claims"))?;
         let mut owners = Self::trace(cluster, claims, |live| live.owners().collect()).await?;
@@ -69,7 +69,7 @@ fn by_ancestor(
     for root in roots {
         let mut children = vec![root];
         while let Some(child) = children.pop() {
-            // Owners can form a ring: Flux's first Kustomization applies itself.
+            // Owners can form a cycle: Flux's first Kustomization applies itself.
             let is_news = |parent: &&ObjectRef| owned.entry((*parent).clone()).or_default().insert(root.clone());
             children.extend(parents.get(child).into_iter().flatten().filter(is_news));
         }

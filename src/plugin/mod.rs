@@ -21,13 +21,13 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use cli::{Cli, Command};
-use outcome::{Error, Verdict};
+use outcome::{Conclusion, Error};
 
 /// Runs the plugin with the process's arguments.
 pub fn main() -> ExitCode {
     let (code, message) = match run(Cli::parse()) {
-        Ok(Verdict::Fine) => return ExitCode::SUCCESS,
-        Ok(Verdict::NeedsAttention) => return ExitCode::FAILURE,
+        Ok(Conclusion::Fine) => return ExitCode::SUCCESS,
+        Ok(Conclusion::NeedsAttention) => return ExitCode::FAILURE,
         Err(Error::Failed(message)) => (1, message),
         Err(Error::Usage(message)) => (2, message),
     };
@@ -35,7 +35,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn run(Cli { access, command }: Cli) -> Result<Verdict, Error> {
+fn run(Cli { access, command }: Cli) -> Result<Conclusion, Error> {
     match command {
         Command::Nodes(args) => block_on(nodes::run(&access, &args))?,
         Command::Audit(args) => return block_on(audit::run(&access, &args)),
@@ -51,7 +51,7 @@ fn run(Cli { access, command }: Cli) -> Result<Verdict, Error> {
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &out))
             .map_err(|error| Error::Failed(format!("cannot write man pages to {}: {error}", out.display())))?,
     }
-    Ok(Verdict::Fine)
+    Ok(Conclusion::Fine)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

@@ -62,7 +62,7 @@ impl ObjectRef {
         Kind(&self.group, &self.kind)
     }
 
-    /// By its kind alone. A custom kind might be a database.
+    /// Whether the object may hold data, judged by its kind alone. A custom kind might be a database.
     pub fn may_hold_data(&self) -> bool {
         let plain_groups = [
             "",

@@ -10,7 +10,7 @@ pub enum Error {
 
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Conclusion {
     Fine,
     NeedsAttention,
 }

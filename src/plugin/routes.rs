@@ -22,46 +22,47 @@ pub const KINDS: &[(Kind, &[&str])] = &[
     (Kind("projectcontour.io", "HTTPProxy"), &["routes.services", "tcpproxy.services"]),
 ];
 
-pub struct Route {
+pub struct RouteObject {
     pub object: ObjectRef,
-    pub backends: BTreeSet<Backend>,
+    pub backends: BTreeSet<BackendRef>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Backend {
+pub struct BackendRef {
     pub service: ObjectRef,
-    pub port: Option<Port>,
+    pub port: Option<BackendPort>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Port {
+pub enum BackendPort {
     Number(i64),
     Name(String),
 }
 
-impl Route {
+impl RouteObject {
     pub fn new(kind: Kind, paths: &[&str], route: &Object) -> Self {
         let references = paths.iter().flat_map(|path| find(&route.spec, path));
-        let backends = references.filter_map(|reference| Backend::new(reference, route.metadata.namespace()));
+        let backends = references.filter_map(|reference| BackendRef::new(reference, route.metadata.namespace()));
         Self { object: kind.of(&route.metadata), backends: backends.collect() }
     }
 }
 
-impl Backend {
+impl BackendRef {
     /// `None` if the reference is not to a Kubernetes Service.
     fn new(reference: &Value, route_namespace: &str) -> Option<Self> {
         let name = reference["name"].as_str()?;
-        let port = Port::new(&reference["port"]);
+        let port = BackendPort::new(&reference["port"]);
         let other_kind =
             !matches!(string(&reference["kind"]), "" | "Service") || !string(&reference["group"]).is_empty();
         // Traefik's `api@internal`, and the AWS controller's actions.
-        let pseudo_service = name.contains('@') || matches!(&port, Some(Port::Name(name)) if name == "use-annotation");
+        let pseudo_service =
+            name.contains('@') || matches!(&port, Some(BackendPort::Name(name)) if name == "use-annotation");
         let namespace = reference["namespace"].as_str().filter(|given| !given.is_empty()).unwrap_or(route_namespace);
         (!other_kind && !pseudo_service).then(|| Self { service: SERVICE.named(namespace, name), port })
     }
 }
 
-impl Port {
+impl BackendPort {
     fn new(port: &Value) -> Option<Self> {
         match port {
             Value::Number(number) => number.as_i64().map(Self::Number),
@@ -72,7 +73,7 @@ impl Port {
     }
 }
 
-impl fmt::Display for Port {
+impl fmt::Display for BackendPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => write!(f, "{number}"),

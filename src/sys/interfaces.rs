@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 
-/// Every interface's lasting addresses, at one moment.
+/// A snapshot of every interface's stable addresses.
 #[derive(Default)]
 pub struct Interfaces(Vec<(String, IpAddr)>);
 
@@ -33,7 +33,7 @@ impl Interfaces {
         self.0.iter().any(|&(_, own)| own == address)
     }
 
-    /// Those with an address.
+    /// The names of the interfaces that have an address.
     pub fn names(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.0.iter().map(|(name, _)| name.as_str()).collect();
         names.sort_unstable();

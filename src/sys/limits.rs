@@ -7,7 +7,7 @@ pub fn raise_for_connections() -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let descriptors = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok()).unwrap_or(usize::MAX);
-    // Each connection needs a second one to the app. The rest is for listeners, pipes and files.
+    // Each peer connection needs a second descriptor for the upstream. The reserve is for listeners, pipes and files.
     let reserve = (descriptors / 2).min(96);
     ((descriptors - reserve) / 2).max(1)
 }

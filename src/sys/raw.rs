@@ -7,14 +7,14 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// Has the runtime watch a listener or a timer.
+/// Registers a listening socket or a timer with tokio, for read readiness.
 pub fn watch_readable<T: AsRawFd + Into<OwnedFd>>(owner: T) -> io::Result<AsyncFd<T>> {
     // SAFETY: `owner` owns its descriptor and moves into the result, which we only ever borrow from immutably. So the
     // descriptor stays open, and the same, for as long as it is registered.
     Ok(unsafe { AsyncFd::register_with_interest(owner, Interest::READABLE) }?)
 }
 
-/// Has glibc keep freed body buffers for reuse. By default each goes back to the kernel, and its successor faults in anew.
+/// Makes glibc keep freed body buffers. By default it unmaps each one, and the next allocation causes page faults.
 pub fn keep_buffers_warm() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `mallopt` takes only integers, and locks the allocator itself.

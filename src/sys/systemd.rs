@@ -15,7 +15,7 @@ const STORED: &str = "doorstep-stored-";
 pub struct Inherited {
     /// From socket units, by `FileDescriptorName`.
     pub activated: Vec<(String, TcpListener)>,
-    /// Our own from before a restart or a crash, with the name that each is stored under.
+    /// From the descriptor store, where we put them before a restart or a crash, by their name there.
     pub stored: Vec<(String, TcpListener)>,
 }
 
@@ -36,7 +36,7 @@ impl Inherited {
     }
 }
 
-/// Has systemd hold the socket, so that connections queue up while we restart. Returns its name there.
+/// Puts the socket in systemd's descriptor store, so that connections queue up during a restart. Returns its name.
 pub fn store(socket: &impl AsFd, address: SocketAddr) -> String {
     // The inode tells a socket from its replacement on the same address.
     let inode = rustix::fs::fstat(socket).map_or(0, |stat| stat.st_ino);

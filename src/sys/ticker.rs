@@ -1,4 +1,4 @@
-//! A steady beat that costs one wake-up each. A tokio timer of some seconds wakes once for each level of its wheel.
+//! A periodic timer with one wake-up for each tick. tokio's timer wakes once for each level of its timing wheel.
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -47,7 +47,7 @@ impl ClientAuth {
         Ok(Some(Self { authorities, names: files.client_names.clone(), chain_verifier }))
     }
 
-    /// That of the CA that lasts longest, since the others may be on their way out.
+    /// The validity of the CA that expires last, since the others may be in the middle of being replaced.
     pub fn validity(&self) -> Validity {
         self.authorities.iter().filter_map(|der| Validity::of(der)).max_by_key(|v| v.not_after).unwrap_or_default()
     }

@@ -7,7 +7,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::text::{self, Fault, shell_path};
 
-/// At least one, and all of them well-formed.
+/// The file's certificates. It is an error if there is none, or if one is malformed.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
     let shown = path.display();
     let only_certificates = |item| if let Item::X509Certificate(der) = item { Some(der) } else { None };

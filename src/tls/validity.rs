@@ -1,4 +1,4 @@
-//! When a certificate holds, and whether the clock can be believed.
+//! A certificate's validity period, and whether the system clock is plausible.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -33,12 +33,12 @@ impl Validity {
         Some(Self { not_before: clamp(validity.not_before), not_after: clamp(validity.not_after) })
     }
 
-    /// In RFC 3339.
+    /// The expiry date in RFC 3339.
     pub fn expiry(&self) -> String {
         date(self.not_after)
     }
 
-    /// What a user should hear about the certificate in this file now.
+    /// A warning if the certificate is not yet valid, is about to expire or has expired.
     pub fn concern(&self, path: &Path, now: SystemTime) -> Option<Fault> {
         let (is_unset, now, path) = (is_clock_unset(now), seconds(now), path.display());
         if is_unset || now < self.not_before {

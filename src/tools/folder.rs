@@ -13,11 +13,11 @@ const STAGE: &str = ".doorstep-unfinished";
 pub struct NewFile {
     pub name: String,
     pub text: String,
-    /// For its owner's eyes only.
+    /// Whether the file gets mode 0600.
     pub is_private: bool,
 }
 
-/// Locked against other runs for as long as it lives.
+/// An output folder, locked against other runs until this is dropped.
 pub struct Folder {
     path: PathBuf,
     handle: File,
@@ -47,7 +47,7 @@ impl Folder {
         Ok(Self { path: path.to_owned(), handle })
     }
 
-    /// A link that leads nowhere counts too.
+    /// Whether the folder has an entry of this name. A dangling symlink counts.
     pub fn has(&self, name: &str) -> bool {
         self.path.join(name).symlink_metadata().is_ok()
     }

@@ -18,22 +18,22 @@ const BUSY_PAUSE: Duration = Duration::from_millis(500);
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(Deserialize)]
-struct Page<T> {
+struct ListPage<T> {
     metadata: ListMeta,
     items: Option<Vec<T>>,
 }
 
-pub struct Connection {
+pub struct ApiConnection {
     pub client: Client,
     /// The server's URL, for messages.
     pub server: String,
     timeout: Duration,
 }
 
-impl Connection {
+impl ApiConnection {
     pub async fn open(access: &Access) -> Result<Self, Error> {
         let mut config = config::load(access).await?;
-        // kube's own retries would hide a 503 behind our time-out.
+        // kube's own retries would hide a 503 behind our timeout.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = self_signed::client(config)
@@ -41,7 +41,7 @@ impl Connection {
         Ok(Self { client, server, timeout: access.request_timeout })
     }
 
-    /// Makes a request within the time-out, and again while the server asks us to slow down.
+    /// Makes a request within the timeout, and again while the server asks us to slow down.
     pub async fn bounded<T>(&self, request: impl AsyncFn() -> kube::Result<T>) -> Result<T, ApiError> {
         let mut problem = "did not answer";
         let attempts = async {
@@ -74,7 +74,7 @@ impl Connection {
         let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
         loop {
-            let page: Page<T> = self.fetch(|| build(&params)).await?;
+            let page: ListPage<T> = self.fetch(|| build(&params)).await?;
             items.extend(page.items.into_iter().flatten().filter(&keep));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

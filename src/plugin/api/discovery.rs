@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::core::discovery::v2::APIResourceDiscovery;
 
-use super::{ApiError, Connection};
+use super::{ApiConnection, ApiError};
 use crate::plugin::Error;
 use crate::plugin::object::Kind;
 
@@ -43,7 +43,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub async fn fetch(connection: &Connection) -> Result<Self, Error> {
+    pub async fn fetch(connection: &ApiConnection) -> Result<Self, Error> {
         let client = &connection.client;
         let (core, others) = tokio::try_join!(
             connection.bounded(async || client.list_core_api_versions_aggregated().await),

@@ -11,7 +11,7 @@ use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use serde::de::DeserializeOwned;
 
-pub use connection::Connection;
+pub use connection::ApiConnection;
 pub use discovery::Resource;
 pub use error::ApiError;
 
@@ -21,17 +21,17 @@ use super::object::{Kind, Live, Object, ObjectRef, SECRET};
 use discovery::Catalog;
 
 /// A namespace, or `None` for all of them.
-pub type Scope<'a> = Option<&'a str>;
+pub type NamespaceScope<'a> = Option<&'a str>;
 
 /// A connection, and the kinds that its server offers.
 pub struct Cluster {
-    connection: Connection,
+    connection: ApiConnection,
     pub catalog: Catalog,
 }
 
 impl Cluster {
     pub async fn open(access: &Access) -> Result<Self, Error> {
-        let connection = Connection::open(access).await?;
+        let connection = ApiConnection::open(access).await?;
         let catalog = Catalog::fetch(&connection).await?;
         Ok(Self { connection, catalog })
     }
@@ -42,7 +42,11 @@ impl Cluster {
     }
 
     /// Lists whole objects.
-    pub async fn list<T: DeserializeOwned>(&self, kind: Kind<'_>, scope: Scope<'_>) -> Result<Vec<T>, ApiError> {
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: Kind<'_>,
+        scope: NamespaceScope<'_>,
+    ) -> Result<Vec<T>, ApiError> {
         assert_ne!(kind, SECRET, "a Secret's values are never fetched");
         let request = self.request(kind, scope)?;
         self.connection.pages(ListParams::default(), |params| request.list(params), |_| true).await
@@ -52,7 +56,7 @@ impl Cluster {
     pub async fn list_metadata(
         &self,
         kind: Kind<'_>,
-        scope: Scope<'_>,
+        scope: NamespaceScope<'_>,
         keep: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Live>, ApiError> {
         let request = self.request(kind, scope)?;
@@ -89,7 +93,7 @@ impl Cluster {
         concurrently(objects, fetch).await.into_iter().filter_map(Result::transpose).collect()
     }
 
-    fn request(&self, kind: Kind, scope: Scope) -> Result<Request, ApiError> {
+    fn request(&self, kind: Kind, scope: NamespaceScope) -> Result<Request, ApiError> {
         let Resource { group, version, plural, namespaced, .. } = self.catalog.find(kind)?;
         let root = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
         Ok(Request::new(match scope {

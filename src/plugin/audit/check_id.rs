@@ -17,7 +17,7 @@ pub enum Severity {
 /// A check. Its name in kebab case is the id that users see.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Check {
+pub enum CheckId {
     EndpointWiring,
     StalePodEndpoints,
     ClientAddressLost,
@@ -30,7 +30,7 @@ pub enum Check {
     SharedSecret,
 }
 
-impl Check {
+impl CheckId {
     /// How much a finding matters, and why.
     pub fn impact(self) -> (Severity, &'static str) {
         use Severity::{Fault, Risk};
@@ -59,7 +59,7 @@ impl Check {
     }
 }
 
-impl fmt::Display for Check {
+impl fmt::Display for CheckId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
     }

@@ -1,9 +1,9 @@
-//! What a check comes back with: findings, and the gaps in what it could see.
+//! A check's results: findings, and the gaps in what it could see.
 
 use kube::core::ObjectMeta;
 use serde::Serialize;
 
-use super::check_id::{Check, Severity};
+use super::check_id::{CheckId, Severity};
 use super::snapshot::Listed;
 use crate::plugin::api::ApiError;
 use crate::plugin::gitops::Owner;
@@ -11,7 +11,7 @@ use crate::plugin::object::{Kind, ObjectRef};
 
 #[derive(Serialize)]
 pub struct Finding {
-    pub id: Check,
+    pub id: CheckId,
     pub severity: Severity,
     pub object: ObjectRef,
     pub problem: String,
@@ -56,7 +56,7 @@ pub enum Reason {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Gap {
-    pub id: Check,
+    pub id: CheckId,
     pub reason: Reason,
     /// What could not be seen.
     pub subject: String,
@@ -64,14 +64,14 @@ pub struct Gap {
 }
 
 /// Collects one check's results.
-pub struct Outcome {
-    check: Check,
+pub struct CheckResults {
+    check: CheckId,
     pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
 }
 
-impl Outcome {
-    pub fn new(check: Check) -> Self {
+impl CheckResults {
+    pub fn new(check: CheckId) -> Self {
         Self { check, findings: Vec::new(), gaps: Vec::new() }
     }
 

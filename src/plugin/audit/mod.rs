@@ -12,9 +12,9 @@ use super::access::Access;
 use super::api::Cluster;
 use super::output::Output;
 use super::shell::Kubectl;
-use super::{Error, Verdict};
-use check_id::Check;
-use report::Report;
+use super::{Conclusion, Error};
+use check_id::CheckId;
+use report::AuditReport;
 use snapshot::Snapshot;
 
 #[derive(clap::Args)]
@@ -29,17 +29,17 @@ pub struct Args {
     all_namespaces: bool,
     /// Run only these checks
     #[arg(long, value_name = "ID", value_delimiter = ',', ignore_case = true)]
-    only: Vec<Check>,
+    only: Vec<CheckId>,
     /// Leave these checks out
     #[arg(long, value_name = "ID", value_delimiter = ',', ignore_case = true, hide_possible_values = true)]
-    skip: Vec<Check>,
+    skip: Vec<CheckId>,
     #[command(flatten)]
     output: Output,
 }
 
-pub async fn run(access: &Access, args: &Args) -> Result<Verdict, Error> {
-    let chosen = |check: &Check| (args.only.is_empty() || args.only.contains(check)) && !args.skip.contains(check);
-    let checks: Vec<Check> = Check::value_variants().iter().copied().filter(chosen).collect();
+pub async fn run(access: &Access, args: &Args) -> Result<Conclusion, Error> {
+    let chosen = |check: &CheckId| (args.only.is_empty() || args.only.contains(check)) && !args.skip.contains(check);
+    let checks: Vec<CheckId> = CheckId::value_variants().iter().copied().filter(chosen).collect();
     if checks.is_empty() {
         return Err(Error::Usage("--skip leaves no check to run".into()));
     }
@@ -47,7 +47,7 @@ pub async fn run(access: &Access, args: &Args) -> Result<Verdict, Error> {
     let cluster = Cluster::open(access).await?;
     let scope = (!args.all_namespaces).then(|| cluster.namespace());
     let snapshot = Snapshot::fetch(&cluster, scope, &checks).await?;
-    let report = Report::new(&snapshot, &checks, &Kubectl::new(access));
+    let report = AuditReport::new(&snapshot, &checks, &Kubectl::new(access));
     args.output.report(&report, || report.to_text())?;
     Ok(report.verdict())
 }

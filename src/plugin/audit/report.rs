@@ -4,34 +4,34 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::check_id::{Check, Severity};
+use super::check_id::{CheckId, Severity};
 use super::checks;
 use super::finding::{Finding, Gap, Reason};
 use super::snapshot::Snapshot;
-use crate::plugin::Verdict;
+use crate::plugin::Conclusion;
 use crate::plugin::output::{Page, count, some_of};
 use crate::plugin::shell::Kubectl;
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct AuditReport {
     namespace: Option<String>,
     findings: Vec<Finding>,
     not_checked: Vec<Gap>,
     /// The checks that saw all they need and found nothing.
-    clean: Vec<Check>,
+    clean: Vec<CheckId>,
 }
 
-impl Report {
-    pub fn new(snapshot: &Snapshot, checks: &[Check], kubectl: &Kubectl) -> Self {
+impl AuditReport {
+    pub fn new(snapshot: &Snapshot, checks: &[CheckId], kubectl: &Kubectl) -> Self {
         let mut report = Self { namespace: snapshot.namespace.clone(), ..Self::default() };
         for &check in checks {
-            let mut outcome = checks::run(check, snapshot, kubectl);
-            if outcome.findings.is_empty() && outcome.gaps.is_empty() {
+            let mut results = checks::run(check, snapshot, kubectl);
+            if results.findings.is_empty() && results.gaps.is_empty() {
                 report.clean.push(check);
             }
-            outcome.findings.sort_by(|a, b| a.object.cmp(&b.object));
-            report.findings.append(&mut outcome.findings);
-            report.not_checked.append(&mut outcome.gaps);
+            results.findings.sort_by(|a, b| a.object.cmp(&b.object));
+            report.findings.append(&mut results.findings);
+            report.not_checked.append(&mut results.gaps);
         }
         report.not_checked.sort();
         report.not_checked.dedup();
@@ -43,8 +43,8 @@ impl Report {
         self.not_checked.iter().any(|gap| matches!(gap.reason, Reason::Forbidden | Reason::Failed))
     }
 
-    pub fn verdict(&self) -> Verdict {
-        if self.findings.is_empty() && !self.is_incomplete() { Verdict::Fine } else { Verdict::NeedsAttention }
+    pub fn verdict(&self) -> Conclusion {
+        if self.findings.is_empty() && !self.is_incomplete() { Conclusion::Fine } else { Conclusion::NeedsAttention }
     }
 
     pub fn to_text(&self) -> String {
@@ -60,7 +60,7 @@ impl Report {
         }
         self.write_gaps(&mut page);
         if !self.clean.is_empty() {
-            page.paragraph("Clean: ", &self.clean.iter().map(Check::to_string).collect::<Vec<_>>().join(", "));
+            page.paragraph("Clean: ", &self.clean.iter().map(CheckId::to_string).collect::<Vec<_>>().join(", "));
         }
 
         let found = if self.findings.is_empty() { "No findings".into() } else { count(self.findings.len(), "finding") };
@@ -75,7 +75,7 @@ impl Report {
         if self.not_checked.is_empty() {
             return;
         }
-        let mut groups: BTreeMap<(Check, &str), Vec<&str>> = BTreeMap::new();
+        let mut groups: BTreeMap<(CheckId, &str), Vec<&str>> = BTreeMap::new();
         for gap in &self.not_checked {
             let cause = match gap.reason {
                 Reason::Forbidden => "forbidden to you",

@@ -6,15 +6,15 @@ use k8s_openapi::api::core::v1::{Endpoints, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::de::DeserializeOwned;
 
-use super::check_id::Check;
+use super::check_id::CheckId;
 use crate::plugin::Error;
-use crate::plugin::api::{ApiError, Cluster, Resource, Scope, concurrently};
+use crate::plugin::api::{ApiError, Cluster, NamespaceScope, Resource, concurrently};
 use crate::plugin::data_owners::DataOwners;
 use crate::plugin::gitops::{argocd, flux};
 use crate::plugin::object::{ENDPOINTS, Kind, Live, NAMESPACE, Object, SECRET, SERVICE, SLICE};
-use crate::plugin::routes::{self, Route};
+use crate::plugin::routes::{self, RouteObject};
 
-/// A list, or why there is none.
+/// A list of objects, or the error from fetching it.
 pub struct Listed<T> {
     subject: String,
     result: Result<Vec<T>, ApiError>,
@@ -47,20 +47,20 @@ pub struct Snapshot {
     pub secrets: Listed<Live>,
     pub applications: Listed<Object>,
     /// One list for each kind of route.
-    pub routes: Vec<Listed<Route>>,
+    pub routes: Vec<Listed<RouteObject>>,
     /// The Services of other namespaces that routes point into.
     pub foreign_services: BTreeMap<String, Listed<Service>>,
     /// For each kind, the objects that carry Flux's marks.
     pub flux_objects: Vec<Listed<Live>>,
     /// The Kustomizations of each namespace that those marks name.
     pub kustomizations: BTreeMap<String, Listed<Object>>,
-    /// `None` if they could not be read, or if there is no Flux object to judge by them.
+    /// The owners of claims. `None` if they could not be read, or if no object has Flux's labels.
     pub claim_owners: Option<DataOwners>,
 }
 
 impl Snapshot {
-    pub async fn fetch(cluster: &Cluster, scope: Scope<'_>, checks: &[Check]) -> Result<Self, Error> {
-        use Check::*;
+    pub async fn fetch(cluster: &Cluster, scope: NamespaceScope<'_>, checks: &[CheckId]) -> Result<Self, Error> {
+        use CheckId::*;
         // A misspelt namespace would look clean. Someone who may not read namespaces has to go without this guard.
         if let Some(namespace) = scope
             && let Ok(None) = cluster.get(&NAMESPACE.named("", namespace)).await
@@ -68,7 +68,7 @@ impl Snapshot {
             return Err(Error::Failed(format!("there is no namespace {namespace}")));
         }
 
-        let wanted = |users: &[Check]| users.iter().any(|check| checks.contains(check));
+        let wanted = |users: &[CheckId]| users.iter().any(|check| checks.contains(check));
         let mut snapshot = Self { namespace: scope.map(str::to_owned), ..Self::default() };
         if checks.iter().any(|check| !matches!(check, FluxOrphan | FluxPaused | ArgocdExcludedSlice | SharedSecret)) {
             snapshot.services = list(cluster, SERVICE, scope).await;
@@ -95,9 +95,10 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    async fn fetch_routes(&mut self, cluster: &Cluster, scope: Scope<'_>) {
+    async fn fetch_routes(&mut self, cluster: &Cluster, scope: NamespaceScope<'_>) {
         self.routes = concurrently(routes::KINDS, async |(kind, paths)| {
-            let read = |objects: Vec<Object>| objects.iter().map(|object| Route::new(*kind, paths, object)).collect();
+            let read =
+                |objects: Vec<Object>| objects.iter().map(|object| RouteObject::new(*kind, paths, object)).collect();
             Listed::new(kind, cluster.list(*kind, scope).await.map(read))
         })
         .await;
@@ -107,7 +108,7 @@ impl Snapshot {
     }
 
     /// Flux can apply any kind, so this reads the metadata of them all.
-    async fn fetch_flux(&mut self, cluster: &Cluster, scope: Scope<'_>) {
+    async fn fetch_flux(&mut self, cluster: &Cluster, scope: NamespaceScope<'_>) {
         if let Err(error) = cluster.catalog.find(flux::KUSTOMIZATION) {
             self.flux_objects = vec![Listed::new(flux::KUSTOMIZATION, Err(error))];
             return;
@@ -140,7 +141,7 @@ fn fetched<T>(lists: &[Listed<T>]) -> impl Iterator<Item = &T> {
     lists.iter().flat_map(|listed| listed.result.iter().flatten())
 }
 
-async fn list<T: DeserializeOwned>(cluster: &Cluster, kind: Kind<'_>, scope: Scope<'_>) -> Listed<T> {
+async fn list<T: DeserializeOwned>(cluster: &Cluster, kind: Kind<'_>, scope: NamespaceScope<'_>) -> Listed<T> {
     Listed::new(kind, cluster.list(kind, scope).await)
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::workload::Target;
+use super::workload::WorkloadName;
 use crate::kube_objects::names;
 use crate::plugin::object::ObjectRef;
 use crate::plugin::output::Output;
@@ -18,8 +18,8 @@ Examples:
   kubectl doorstep cutover -n apps deployment/notes --verify copy --sums sums --next next.yaml")]
 pub struct Args {
     /// The Deployment or StatefulSet that is moving, such as deployment/notes
-    #[arg(value_name = "KIND/NAME", value_parser = Target::parse)]
-    pub workload: Target,
+    #[arg(value_name = "KIND/NAME", value_parser = WorkloadName::parse)]
+    pub workload: WorkloadName,
     /// Compare the copy of the data in DIR with the listing from --sums
     #[arg(long, value_name = "DIR", requires = "sums")]
     pub verify: Option<PathBuf>,

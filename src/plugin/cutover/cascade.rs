@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::facts::Facts;
 use super::protect::is_protected;
 use super::pruning::Pruning;
-use super::source::{Owners, Source};
+use super::source::{Owners, SyncSource};
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Cluster};
 use crate::plugin::data_owners::DataOwners;
@@ -49,7 +49,7 @@ async fn other_claims(cluster: &Cluster, facts: &Facts, warnings: &mut Vec<Strin
         !is_scratch && !facts.data().any(|own| own.object == CLAIM.of(&claim.metadata))
     };
     let home = facts.object().namespace.as_str();
-    let scope = matches!(facts.source, Source::Manual).then_some(home);
+    let scope = matches!(facts.source, SyncSource::Manual).then_some(home);
     let mut claims = cluster.list_metadata(CLAIM, scope, is_other).await;
     if matches!(claims, Err(ApiError::Forbidden(_))) {
         warnings.push(format!("You may not list claims outside {home}, so the change may take some along there."));

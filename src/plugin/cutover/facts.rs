@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use super::copy_pod::is_copying_pod;
-use super::source::{Owners, Source};
+use super::source::{Owners, SyncSource};
 use super::swap::Swap;
 use super::workload::Workload;
 use crate::plugin::Error;
@@ -22,14 +22,14 @@ pub struct Facts {
     /// The Flux HelmRelease that installed the workload, and whether it is suspended.
     pub helm_release: Option<(Live, bool)>,
     pub owners: Owners,
-    pub source: Source,
+    pub source: SyncSource,
     pub swap: Swap,
 }
 
 pub struct Holder {
     pub pod: ObjectRef,
     pub claims: Vec<String>,
-    /// Whether scaling the workload down ends it.
+    /// Whether the pod belongs to the workload, and so ends when that is scaled down.
     pub is_own: bool,
 }
 
@@ -60,10 +60,10 @@ impl Facts {
         {
             helm_release = Some((Live { object: release, meta: found.metadata }, found.spec["suspend"] == true));
         }
-        // What stands for the workload in Git.
+        // The object that Git holds: the HelmRelease if there is one, else the workload.
         let applied = helm_release.as_ref().map_or(&workload.live, |(release, _)| release);
         let owners = Owners::fetch(cluster, claims.iter().chain(&secrets).chain([applied])).await?;
-        let source = Source::fetch(cluster, &owners, applied).await?;
+        let source = SyncSource::fetch(cluster, &owners, applied).await?;
 
         let swap = Swap::fetch(cluster, &workload, applied, &source, args.service.as_deref()).await?;
         Ok(Some(Self {

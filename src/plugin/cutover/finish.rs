@@ -5,8 +5,8 @@ use serde_json::json;
 use super::leftovers::Leftovers;
 use super::protect::is_protected;
 use super::pruning::Pruning;
-use super::report::Report;
-use super::source::{Owners, Source};
+use super::report::CutoverReport;
+use super::source::{Owners, SyncSource};
 use super::steps::Guide;
 use super::swap::{expected_name, service_to_pi};
 use super::todo::Todo;
@@ -46,7 +46,7 @@ impl Guide<'_> {
         let mut todo = Todo::default();
         let object = self.facts.object();
         self.retain_claims(&mut todo);
-        let application = if let Source::Application(found) = &self.facts.source { Some(found) } else { None };
+        let application = if let SyncSource::Application(found) = &self.facts.source { Some(found) } else { None };
         if let Some(application) = application {
             let leaving = argocd::awaiting_pruning(application);
             for live in self.facts.data().filter(|live| leaving.contains(&live.object)) {
@@ -62,7 +62,7 @@ impl Guide<'_> {
         if verification.is_none() && !self.facts.claims.is_empty() {
             todo.advise("This run did not check the copy. Go on only if the app has all its data on the Pi.");
         }
-        // The workload goes last, as only it says for sure which release the others are from.
+        // The workload goes last, as only its labels say for sure which release the leftovers are from.
         leftovers.remove(application, self.kubectl, &mut todo);
         leftovers.delete(object, self.kubectl, &mut todo);
         if let Some(application) = application {
@@ -108,7 +108,7 @@ pub async fn without_workload(
     kubectl: &Kubectl,
     workload: ObjectRef,
     service: Option<&str>,
-) -> Result<Report, Error> {
+) -> Result<CutoverReport, Error> {
     for namesake in [DEPLOYMENT, STATEFUL_SET].map(|kind| kind.named(&workload.namespace, &workload.name)) {
         if namesake != workload && cluster.get(&namesake).await?.is_some() {
             return Err(Error::Failed(format!("{workload} does not exist, but {namesake} does; name that one")));
@@ -151,5 +151,5 @@ pub async fn without_workload(
         let names = some_of(&data.iter().map(|live| &live.object).collect::<Vec<_>>());
         todo.advise(format!("Still protected in this namespace, perhaps for other apps: {names}. {REMOVE_LATER}"));
     }
-    Ok(Report::without_workload(workload, todo))
+    Ok(CutoverReport::without_workload(workload, todo))
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::applied_names::AppliedNames;
 use super::facts::Facts;
-use super::placement::Placement;
 use super::plan::{Plan, Planned};
 use super::pruning::Pruning;
-use super::source::Source;
+use super::source::SyncSource;
 use crate::plugin::api::{ApiError, Cluster, concurrently};
 use crate::plugin::gitops::{argocd, flux};
 use crate::plugin::object::{CLAIM, Meta, Object};
@@ -20,12 +20,13 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const SIZE: &str = "/resources/requests/storage";
 
 pub async fn check(cluster: &Cluster, facts: &Facts, plan: &Plan, result: &mut Pruning) -> Result<(), Error> {
-    if !matches!(facts.source, Source::Kustomization(_) | Source::Application(_)) {
+    if !matches!(facts.source, SyncSource::Kustomization(_) | SyncSource::Application(_)) {
         return Ok(());
     }
-    let placement = Placement::new(facts);
+    let applied_names = AppliedNames::new(facts);
     let claims = plan.0.iter().filter(|planned| planned.object.kind() == CLAIM);
-    let claims = claims.map(|claim| (claim, CLAIM.named(placement.namespace(&claim.object), &placement.name(claim))));
+    let claims =
+        claims.map(|claim| (claim, CLAIM.named(applied_names.namespace(&claim.object), &applied_names.name(claim))));
     for (read, planned, claim) in
         concurrently(claims, async |(planned, claim)| (cluster.try_get(&claim).await, planned, claim)).await
     {
@@ -43,14 +44,14 @@ pub async fn check(cluster: &Cluster, facts: &Facts, plan: &Plan, result: &mut P
     Ok(())
 }
 
-fn why_recreated(source: &Source, planned: &Planned, live: &Object) -> Option<String> {
+fn why_recreated(source: &SyncSource, planned: &Planned, live: &Object) -> Option<String> {
     let (in_git, meta) = (&planned.marks(), &live.metadata);
     let is_set_by = |manager, key: &str| managers::owners(meta, &["spec", key]) == [manager].into();
     let (tool, fields) = match source {
-        Source::Kustomization(owner) if flux::forces(owner, in_git, meta) => {
+        SyncSource::Kustomization(owner) if flux::forces(owner, in_git, meta) => {
             ("Flux", changed_fields(&planned.spec, &live.spec, |key| is_set_by(flux::MANAGER, key)))
         }
-        Source::Application(owner) if argocd::syncs_with(owner, in_git, meta, argocd::FORCE) => {
+        SyncSource::Application(owner) if argocd::syncs_with(owner, in_git, meta, argocd::FORCE) => {
             if argocd::syncs_with(owner, in_git, meta, argocd::REPLACE) {
                 let remedy = "Take one of them out of Git and off the live claim first.";
                 return Some(format!("Argo CD does so at every sync under Force=true and Replace=true. {remedy}"));

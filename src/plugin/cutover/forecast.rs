@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::applied_names::AppliedNames;
 use super::facts::Facts;
 use super::leftovers::Installed;
-use super::placement::Placement;
 use super::plan::Plan;
 use super::pruning::Pruning;
-use super::source::Source;
+use super::source::SyncSource;
 use super::{cascade, forcing};
 use crate::plugin::Error;
 use crate::plugin::api::Cluster;
@@ -17,17 +17,17 @@ use crate::plugin::object::{CLAIM, Live, NAMESPACE, ObjectRef, VOLUME};
 pub async fn pruning(cluster: &Cluster, facts: &Facts, plan: &Plan) -> Result<Pruning, Error> {
     let inventory = match (&facts.source, facts.source.inventory()) {
         (_, Some(inventory)) => inventory,
-        (Source::Manual, None) => BTreeSet::new(),
+        (SyncSource::Manual, None) => BTreeSet::new(),
         (source, None) => {
             let cause = match source {
-                Source::Missing(owner) => format!("{owner} is not in this cluster"),
+                SyncSource::Missing(owner) => format!("{owner} is not in this cluster"),
                 _ => "The workload's owner has not listed its objects yet".into(),
             };
             let problems = vec![format!("{cause}, so there is no telling what a merge would prune.")];
             return Ok(Pruning { problems, ..Pruning::default() });
         }
     };
-    let kept = Placement::new(facts).all_names(plan);
+    let kept = AppliedNames::new(facts).all_names(plan);
     let dropped = cluster.get_existing(inventory.into_iter().filter(|object| !kept.contains(object))).await?;
     let installed = match &facts.helm_release {
         Some(_) => Installed::fetch(cluster, &facts.object().namespace).await?,
@@ -46,7 +46,7 @@ fn judge(facts: &Facts, kept: &HashSet<ObjectRef>, dropped: &[Live], installed: 
     };
     for live in dropped {
         let survives = match &facts.source {
-            Source::Kustomization(owner) => owner.spec["prune"] == false || flux::is_protected(&live.meta),
+            SyncSource::Kustomization(owner) => owner.spec["prune"] == false || flux::is_protected(&live.meta),
             _ => argocd::blocks_pruning(&live.meta),
         };
         drop(&live.object, survives);
@@ -56,7 +56,7 @@ fn judge(facts: &Facts, kept: &HashSet<ObjectRef>, dropped: &[Live], installed: 
     let suspended = facts.helm_release.as_ref().filter(|(_, suspended)| *suspended).map(|(release, _)| &release.object);
     for live in facts.data().chain([&facts.workload.live]) {
         if matches!(facts.owners.of(live), Some(Owner::Helm(_))) && !release_stays && !kept.contains(&live.object) {
-            // Data may not rest on the suspension, which Git can lift at any time.
+            // A suspended release does not count as protection for data, since Git can resume it at any time.
             let is_workload = live.object == *facts.object();
             drop(&live.object, helm::is_protected(&live.meta) || (is_workload && suspended.is_some()));
         }
@@ -93,7 +93,7 @@ fn judge(facts: &Facts, kept: &HashSet<ObjectRef>, dropped: &[Live], installed: 
     } else if kept.contains(facts.object()) || release_stays {
         result.warnings.push(format!("The change still holds {}, which could start again.", facts.object()));
     }
-    if matches!(facts.source, Source::Manual) && facts.owners.of(&facts.workload.live).is_none() {
+    if matches!(facts.source, SyncSource::Manual) && facts.owners.of(&facts.workload.live).is_none() {
         result.warnings.push("Flux, Argo CD and Helm do not own this workload. Other tools are not foreseen.".into());
     }
     result

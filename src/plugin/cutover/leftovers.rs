@@ -8,14 +8,14 @@ use crate::plugin::data_owners::DataOwners;
 use crate::plugin::gitops::{Owner, argocd, helm};
 use crate::plugin::object::{Meta, Object, ObjectRef, SERVICE};
 use crate::plugin::output::some_of;
-use crate::plugin::routes::{self, Route};
+use crate::plugin::routes::{self, RouteObject};
 use crate::plugin::shell::Kubectl;
 
 /// The Services and routes that HelmReleases installed in one namespace.
 #[derive(Default)]
 pub struct Installed {
-    /// Each with its HelmRelease. A Service stands as a route with no backends.
-    routes: Vec<(ObjectRef, Route)>,
+    /// Each object with its HelmRelease. A Service is stored as a route with no backends.
+    routes: Vec<(ObjectRef, RouteObject)>,
     forbidden_kinds: Vec<String>,
 }
 
@@ -27,7 +27,7 @@ impl Installed {
         for ((kind, paths), listed) in kinds.into_iter().zip(lists) {
             match listed {
                 Ok(objects) => installed.routes.extend(objects.iter().filter_map(|object| {
-                    let (route, meta) = (Route::new(kind, paths, object), &object.metadata);
+                    let (route, meta) = (RouteObject::new(kind, paths, object), &object.metadata);
                     // Git may have taken the object over since.
                     let is_helms = matches!(Owner::of(&route.object, meta), Some(Owner::Helm(_)));
                     Some((helm::helm_release_of(meta).filter(|_| is_helms && !meta.is_dependent())?, route))
@@ -40,7 +40,7 @@ impl Installed {
         Ok(installed)
     }
 
-    pub fn by(&self, release: &ObjectRef) -> impl Iterator<Item = &Route> {
+    pub fn by(&self, release: &ObjectRef) -> impl Iterator<Item = &RouteObject> {
         self.routes.iter().filter(move |(owner, _)| owner == release).map(|(_, route)| route)
     }
 }
@@ -82,7 +82,8 @@ impl Leftovers {
         release: Option<ObjectRef>,
         installed: Installed,
     ) -> Result<Self, Error> {
-        let in_use = |route: &Route| route.object == *to_pi || route.backends.iter().any(|to| to.service == *to_pi);
+        let in_use =
+            |route: &RouteObject| route.object == *to_pi || route.backends.iter().any(|to| to.service == *to_pi);
         let old = release.iter().flat_map(|release| installed.by(release)).filter(|route| !in_use(route));
         let objects = old.map(|route| route.object.clone()).collect();
         let claim_owners = DataOwners::of_claims(cluster, Some(&to_pi.namespace)).await?;

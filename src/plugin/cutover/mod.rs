@@ -1,5 +1,6 @@
 //! `kubectl doorstep cutover`: works out from the cluster how far a move has come. It keeps no state of its own.
 
+mod applied_names;
 mod args;
 mod cascade;
 mod copy;
@@ -11,7 +12,6 @@ mod forcing;
 mod forecast;
 mod leftovers;
 mod listing;
-mod placement;
 mod plan;
 mod protect;
 mod pruning;
@@ -27,15 +27,15 @@ mod workload;
 use super::access::Access;
 use super::api::Cluster;
 use super::shell::Kubectl;
-use super::{Error, Verdict};
+use super::{Conclusion, Error};
 pub use args::Args;
 use facts::Facts;
 use listing::Listing;
 use plan::Plan;
-use report::Report;
+use report::CutoverReport;
 use steps::Guide;
 
-pub async fn run(access: &Access, args: &Args) -> Result<Verdict, Error> {
+pub async fn run(access: &Access, args: &Args) -> Result<Conclusion, Error> {
     let plan = args.next.as_deref().map(Plan::read).transpose()?;
     let listing = args.sums.as_deref().map(Listing::read).transpose()?;
     let cluster = Cluster::open(access).await?;
@@ -58,7 +58,7 @@ pub async fn run(access: &Access, args: &Args) -> Result<Verdict, Error> {
                 }
                 None => None,
             };
-            Report::new(&Guide { facts: &facts, args, kubectl }, verification, pruning)
+            CutoverReport::new(&Guide { facts: &facts, args, kubectl }, verification, pruning)
         }
         None if plan.is_some() || verification.is_some() => {
             return Err(Error::Failed(format!("{object} does not exist, so --verify and --next cannot vouch for it")));
@@ -66,5 +66,5 @@ pub async fn run(access: &Access, args: &Args) -> Result<Verdict, Error> {
         None => finish::without_workload(&cluster, kubectl, object, args.service.as_deref()).await?,
     };
     args.output.report(&report, || report.to_text())?;
-    Ok(if report.ok { Verdict::Fine } else { Verdict::NeedsAttention })
+    Ok(if report.ok { Conclusion::Fine } else { Conclusion::NeedsAttention })
 }

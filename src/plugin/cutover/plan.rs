@@ -35,20 +35,20 @@ impl Planned {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Document {
+struct PlanDocument {
     api_version: String,
     kind: String,
     #[serde(default)]
-    metadata: Metadata,
+    metadata: PlanMetadata,
     #[serde(default)]
     spec: Value,
     #[serde(default)]
     ports: Value,
-    items: Option<Vec<Document>>,
+    items: Option<Vec<PlanDocument>>,
 }
 
 #[derive(Default, Deserialize)]
-struct Metadata {
+struct PlanMetadata {
     name: Option<String>,
     namespace: Option<String>,
     #[serde(default)]
@@ -78,11 +78,11 @@ impl Plan {
                 max_documents: 1_000_000, max_events: 100_000_000, max_nodes: 50_000_000, max_depth: 128,
             },
         };
-        let mut documents: Vec<Document> = serde_saphyr::from_multiple_with_options(text, options)
+        let mut documents: Vec<PlanDocument> = serde_saphyr::from_multiple_with_options(text, options)
             .map_err(|error| format!("this is not a stream of Kubernetes objects: {error}"))?;
 
         let mut objects = Vec::new();
-        while let Some(Document { api_version, kind, metadata, spec, ports, items }) = documents.pop() {
+        while let Some(PlanDocument { api_version, kind, metadata, spec, ports, items }) = documents.pop() {
             let found = Kind::from_api_version(&api_version, &kind);
             match (items, metadata.name) {
                 _ if found.0 == "kustomize.config.k8s.io" => {
@@ -91,7 +91,7 @@ impl Plan {
                 (Some(items), _) if kind.ends_with("List") => documents.extend(items),
                 (_, Some(name)) => {
                     let object = found.named(&metadata.namespace.unwrap_or_default(), &name);
-                    let Metadata { labels, annotations, .. } = metadata;
+                    let PlanMetadata { labels, annotations, .. } = metadata;
                     objects.push(Planned { object, labels, annotations, spec, ports });
                 }
                 (_, None) => return Err(format!("a {kind} has no metadata.name")),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::source::Source;
+use super::source::SyncSource;
 use super::steps::Guide;
 use super::todo::Todo;
 use crate::plugin::gitops::flux::{self, NO_PRUNE, NO_RECONCILE};
@@ -56,7 +56,7 @@ impl Guide<'_> {
                 let options = format!("{}={}", argocd::SYNC_OPTIONS, argocd::protected_options(&live.meta));
                 todo.run(self.kubectl.on("annotate", object, &["--overwrite", &options]));
             }
-            // Here too the manager must change.
+            // The annotation counts only if Helm wrote it, so remove the one that kubectl added.
             Owner::Helm(_) if live.meta.annotation(helm::RESOURCE_POLICY).is_some() => {
                 todo.run(self.kubectl.on("annotate", object, &[&format!("{}-", helm::RESOURCE_POLICY)]));
             }
@@ -119,12 +119,12 @@ impl Guide<'_> {
             return self.pause_release(&release.object, *suspended, todo);
         }
         match &self.facts.source {
-            Source::Kustomization(kustomization) if kustomization.spec["suspend"] == true => {}
+            SyncSource::Kustomization(kustomization) if kustomization.spec["suspend"] == true => {}
             _ if flux::kustomization_of(&workload.meta).is_some() && !flux::is_paused(&workload.meta) => {
                 todo.problem(format!("Flux still reconciles {object}, so it would start the app again."));
                 todo.run(NO_RECONCILE.set(self.kubectl, object));
             }
-            Source::Application(application) if argocd::syncs_automatically(application) => {
+            SyncSource::Application(application) if argocd::syncs_automatically(application) => {
                 let application = argocd::APPLICATION.of(&application.metadata);
                 todo.problem(format!("{application} syncs automatically, so it would start the app again."));
                 todo.advise(

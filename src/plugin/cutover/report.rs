@@ -16,7 +16,7 @@ const FINISH: usize = 6;
 const FILES_SHOWN: usize = 50;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct CutoverReport {
     workload: ObjectRef,
     owner: Option<ObjectRef>,
     /// `None` once the workload is gone, when there is no overview to give.
@@ -42,7 +42,7 @@ struct Checked<T> {
     found: T,
 }
 
-impl Report {
+impl CutoverReport {
     pub fn new(guide: &Guide, verify: Option<Verification>, next: Option<Pruning>) -> Self {
         let facts = guide.facts;
         let unverified = coverage::unverified(verify.as_ref(), facts);

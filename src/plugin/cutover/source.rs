@@ -82,16 +82,16 @@ fn has_instance_label(live: &Live) -> bool {
     ["app.kubernetes.io/instance", "argocd.argoproj.io/instance"].iter().any(|key| live.meta.label(key).is_some())
 }
 
-pub enum Source {
+pub enum SyncSource {
     Kustomization(Object),
     Application(Object),
     /// The marks name a Kustomization, Application or HelmRelease that this cluster does not have.
     Missing(ObjectRef),
-    /// Helm run by hand, or nothing.
+    /// No controller syncs the workload: it was applied with Helm or kubectl by hand.
     Manual,
 }
 
-impl Source {
+impl SyncSource {
     pub async fn fetch(cluster: &Cluster, owners: &Owners, applied: &Live) -> Result<Self, Error> {
         let (Some(owner), Some(reference)) = (owners.of(applied), owners.reference(applied)) else {
             return Ok(Self::Manual);

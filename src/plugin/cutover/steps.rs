@@ -6,7 +6,7 @@ use super::args::Args;
 use super::coverage::Unverified;
 use super::facts::Facts;
 use super::pruning::Pruning;
-use super::source::Source;
+use super::source::SyncSource;
 use super::todo::Todo;
 use super::verify::Verification;
 use crate::plugin::object::all;
@@ -54,17 +54,20 @@ impl Guide<'_> {
         todo
     }
 
-    /// What step 1 can neither check nor mend.
+    /// Warns of the risks that step 1 can neither check nor fix.
     fn warn_before_stopping(&self, todo: &mut Todo) {
         let workload = &self.facts.workload;
-        let passing = workload.passing_volumes();
-        if !passing.is_empty() {
-            todo.advise(format!("These volumes go with the pod, so copy what you need first: {}.", some_of(&passing)));
+        let ephemeral = workload.ephemeral_volumes();
+        if !ephemeral.is_empty() {
+            todo.advise(format!(
+                "These volumes go with the pod, so copy what you need first: {}.",
+                some_of(&ephemeral)
+            ));
         }
         for OwnerReference { kind, name, .. } in all(&workload.live.meta.owner_references) {
             todo.advise(format!("{kind} {name} owns the workload. Pause its operator first, or the app will return."));
         }
-        if let Source::Missing(owner) = &self.facts.source {
+        if let SyncSource::Missing(owner) = &self.facts.source {
             todo.advise(format!("{owner} is not in this cluster. If it is in another, see that it is paused there."));
         }
     }
@@ -125,16 +128,16 @@ impl Guide<'_> {
         todo
     }
 
-    /// What a merge alone will not bring about.
+    /// What the user must still do after the merge, if anything.
     fn after_merging(&self) -> Option<String> {
         match &self.facts.source {
-            Source::Kustomization(owner) if owner.spec["suspend"] == true => {
+            SyncSource::Kustomization(owner) if owner.spec["suspend"] == true => {
                 Some("The Kustomization is suspended, so resume it after the merge.".into())
             }
-            Source::Application(_) => {
+            SyncSource::Application(_) => {
                 Some("Automatic sync is off, so after the merge sync the Application, with pruning.".into())
             }
-            Source::Manual => {
+            SyncSource::Manual => {
                 let applied =
                     self.facts.helm_release.as_ref().map_or(self.facts.object(), |(release, _)| &release.object);
                 Some(format!("Nothing syncs this app: apply the change, and remove {applied}, yourself."))
@@ -145,7 +148,7 @@ impl Guide<'_> {
 
     fn how_to_render(&self) -> String {
         match &self.facts.source {
-            Source::Kustomization(kustomization) => {
+            SyncSource::Kustomization(kustomization) => {
                 let path = shell_word(kustomization.spec["path"].as_str().unwrap_or("."));
                 format!("in the repository: `kustomize build {path} > next.yaml`")
             }

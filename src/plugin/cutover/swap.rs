@@ -1,7 +1,7 @@
-//! Whether the swap has happened. A wrong yes would skip the copy, so it always takes a Service to the Pi.
+//! Whether the swap has happened. A false positive would skip the copy, so a Service that points at the Pi must exist.
 
 use super::leftovers::Leftovers;
-use super::source::Source;
+use super::source::SyncSource;
 use super::workload::Workload;
 use crate::plugin::Error;
 use crate::plugin::api::Cluster;
@@ -11,27 +11,27 @@ use crate::plugin::output::some_of;
 
 pub enum Swap {
     Pending,
-    /// There are signs of it, but no proof. The sentence says what is lacking.
+    /// The swap may have happened, but there is no proof. The message says what is missing.
     Unproven(String),
     Done(Box<Leftovers>),
 }
 
 impl Swap {
-    /// `applied` is what stands for the workload in Git.
+    /// `applied` is the object that Git holds: the workload, or its HelmRelease.
     pub async fn fetch(
         cluster: &Cluster,
         workload: &Workload,
         applied: &Live,
-        source: &Source,
+        source: &SyncSource,
         given_service: Option<&str>,
     ) -> Result<Self, Error> {
         let object = &workload.live.object;
         let is_release = applied.object != *object;
-        let is_manual = matches!(source, Source::Manual);
+        let is_manual = matches!(source, SyncSource::Manual);
         let may_have_left = match source {
             // An owner in another cluster looks the same as one that the swap removed.
-            Source::Missing(_) => true,
-            Source::Manual => !is_release,
+            SyncSource::Missing(_) => true,
+            SyncSource::Manual => !is_release,
             _ => source.has_dropped(applied),
         };
         if workload.replicas() > 0 || !(may_have_left || is_release) {
@@ -65,7 +65,7 @@ impl Swap {
             }
         }
         let release = match source {
-            Source::Missing(owner) if owner.kind() == helm::HELM_RELEASE => Some(owner.clone()),
+            SyncSource::Missing(owner) if owner.kind() == helm::HELM_RELEASE => Some(owner.clone()),
             _ => None,
         };
         Ok(Self::Done(Leftovers::of_release(cluster, &service.object, release).await?.into()))

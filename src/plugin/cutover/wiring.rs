@@ -1,15 +1,15 @@
-//! Whether the plan's route, Service and slice still lead to the Pi. Kustomize can part them without a word.
+//! Whether the plan's route, Service and slice still lead to the Pi. Kustomize can silently break the references between them.
 //! What is miswired fails the plan. What is absent is only a warning, as it may be applied from elsewhere.
 
 use serde_json::Value;
 
+use super::applied_names::AppliedNames;
 use super::facts::Facts;
-use super::placement::Placement;
 use super::plan::{Plan, Planned};
 use super::pruning::Pruning;
 use super::swap::expected_name;
 use crate::plugin::object::{Kind, Object, SERVICE, SERVICE_NAME, SLICE, find, string};
-use crate::plugin::routes::{self, Route};
+use crate::plugin::routes::{self, RouteObject};
 
 const RENAMED: &str = "Kustomize's namePrefix and nameSuffix do not rename this reference.";
 /// What a Traefik route refers to beside Services, and where.
@@ -20,9 +20,9 @@ const TRAEFIK_REFERENCES: [(&str, &str); 3] = [
 ];
 
 pub fn check(plan: &Plan, facts: &Facts, given: Option<&str>, result: &mut Pruning) {
-    let (placement, workload) = (&Placement::new(facts), facts.object());
-    let objects = plan.0.iter().filter(|planned| placement.namespace(&planned.object) == workload.namespace);
-    let wiring = Wiring { objects: objects.collect(), placement };
+    let (applied_names, workload) = (&AppliedNames::new(facts), facts.object());
+    let objects = plan.0.iter().filter(|planned| applied_names.namespace(&planned.object) == workload.namespace);
+    let wiring = Wiring { objects: objects.collect(), applied_names };
     let is_new = |service: &&Planned| match given {
         Some(name) => service.object.name == name || wiring.name(service) == name,
         None => {
@@ -53,7 +53,7 @@ pub fn check(plan: &Plan, facts: &Facts, given: Option<&str>, result: &mut Pruni
 /// The plan's objects in the workload's namespace.
 struct Wiring<'a> {
     objects: Vec<&'a Planned>,
-    placement: &'a Placement<'a>,
+    applied_names: &'a AppliedNames<'a>,
 }
 
 impl Wiring<'_> {
@@ -62,7 +62,7 @@ impl Wiring<'_> {
     }
 
     fn name(&self, planned: &Planned) -> String {
-        self.placement.name(planned)
+        self.applied_names.name(planned)
     }
 
     /// The new name, if `name` is no longer that of an object but only a part of it.
@@ -108,8 +108,8 @@ impl Wiring<'_> {
         let (name, mut is_routed) = (self.name(service), false);
         for (kind, paths) in routes::KINDS {
             for planned in self.of_kind(*kind) {
-                let route = Route::new(*kind, paths, &Object { spec: planned.spec.clone(), ..Object::default() });
-                let home = self.placement.namespace(&planned.object);
+                let route = RouteObject::new(*kind, paths, &Object { spec: planned.spec.clone(), ..Object::default() });
+                let home = self.applied_names.namespace(&planned.object);
                 let local = route.backends.iter().filter(|to| ["", home].contains(&to.service.namespace.as_str()));
                 let described = format!("{} {}", kind.1, self.name(planned));
                 for target in local.map(|to| &to.service.name) {

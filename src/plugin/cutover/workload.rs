@@ -11,12 +11,12 @@ use crate::plugin::object::{DEPLOYMENT, Kind, Live, Meta, Object, ObjectRef, STA
 
 /// The workload as named on the command line.
 #[derive(Clone)]
-pub struct Target {
+pub struct WorkloadName {
     kind: Kind<'static>,
     name: String,
 }
 
-impl Target {
+impl WorkloadName {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').ok_or("expected KIND/NAME, such as deployment/notes")?;
         let kind = match kind.trim().to_lowercase().trim_end_matches(".apps") {
@@ -48,7 +48,7 @@ impl Workload {
     }
 
     /// The latest time at which the number of pods may have changed. `kubectl scale` leaves no time of its own, but
-    /// the controller's answering write to the status does.
+    /// the controller's update of the status does.
     pub fn last_scaled(&self) -> Option<SystemTime> {
         let writes = all(&self.live.meta.managed_fields).iter().filter(|entry| {
             let sets_replicas = entry.fields_v1.as_ref().is_some_and(|set| set.0["f:spec"]["f:replicas"].is_object());
@@ -110,10 +110,10 @@ impl Workload {
     }
 
     /// The volumes whose contents go when the pod does.
-    pub fn passing_volumes(&self) -> Vec<&str> {
+    pub fn ephemeral_volumes(&self) -> Vec<&str> {
         let volumes = find(self.pod_spec(), "volumes").into_iter();
-        let passing = volumes.filter(|volume| volume["emptyDir"].is_object() || volume["ephemeral"].is_object());
-        passing.map(|volume| string(&volume["name"])).collect()
+        let ephemeral = volumes.filter(|volume| volume["emptyDir"].is_object() || volume["ephemeral"].is_object());
+        ephemeral.map(|volume| string(&volume["name"])).collect()
     }
 
     /// Whether this is a StatefulSet that deletes its claims when it is scaled down or deleted.

@@ -45,8 +45,8 @@ impl Args {
         Ok(())
     }
 
-    /// What to say when the list would admit nobody.
-    pub fn nobody(&self) -> String {
+    /// The message for a list without any address.
+    pub fn empty_list_message(&self) -> String {
         let which = self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
         let file = self.write.as_ref().map(|path| format!("; {} is left as it is", path.display())).unwrap_or_default();
         format!("no node{which} has an address{file}")

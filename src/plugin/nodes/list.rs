@@ -11,7 +11,7 @@ use crate::plugin::object::{Meta, all};
 use crate::plugin::output::Page;
 
 #[derive(Clone, PartialEq)]
-struct Sources {
+struct NodeAddresses {
     addresses: BTreeSet<IpAddr>,
     pod_ranges: BTreeSet<IpNet>,
 }
@@ -20,7 +20,7 @@ struct Sources {
 #[derive(Clone, PartialEq)]
 pub struct NodeList {
     with_pod_ranges: bool,
-    nodes: BTreeMap<String, Sources>,
+    nodes: BTreeMap<String, NodeAddresses>,
 }
 
 impl NodeList {
@@ -41,7 +41,7 @@ impl NodeList {
             .filter_map(|range| Some(range.parse::<IpNet>().ok()?.trunc()))
             .filter(|range| range.prefix_len() > 0);
 
-        let sources = Sources { addresses: addresses.collect(), pod_ranges: pod_ranges.collect() };
+        let sources = NodeAddresses { addresses: addresses.collect(), pod_ranges: pod_ranges.collect() };
         if sources.addresses.is_empty() && sources.pod_ranges.is_empty() {
             self.remove(node);
         } else {

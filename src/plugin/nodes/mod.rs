@@ -12,7 +12,7 @@ use kube::core::Request;
 
 use super::Error;
 use super::access::Access;
-use super::api::Connection;
+use super::api::ApiConnection;
 use super::output;
 pub use args::Args;
 use list::NodeList;
@@ -22,7 +22,7 @@ pub async fn run(access: &Access, args: &Args) -> Result<(), Error> {
     if args.rbac {
         return args.output.objects(&rbac::objects(access.namespace.as_deref().unwrap_or("kube-system")));
     }
-    let connection = Connection::open(access).await?;
+    let connection = ApiConnection::open(access).await?;
     let request = Request::new("/api/v1/nodes");
     let params = ListParams { label_selector: args.selector.clone(), ..ListParams::default() };
     let nodes: Vec<Node> =
@@ -36,7 +36,7 @@ pub async fn run(access: &Access, args: &Args) -> Result<(), Error> {
     if args.watch {
         watch::follow(&connection, args, list).await
     } else if list.is_empty() {
-        Err(Error::Failed(args.nobody()))
+        Err(Error::Failed(args.empty_list_message()))
     } else {
         args.publish(&list)
     }

@@ -1,4 +1,4 @@
-//! The least that `nodes --watch` needs.
+//! The smallest set of RBAC objects that `nodes --watch` needs.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Follows the nodes. Trouble at the start is an error; later trouble is logged and outlasted.
+//! Follows the nodes. An error at the start is fatal; a later one is logged, and the watch is retried.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -15,15 +15,15 @@ use super::args::Args;
 use super::list::NodeList;
 use super::rbac::refused;
 use crate::plugin::Error;
-use crate::plugin::api::{ApiError, Connection};
+use crate::plugin::api::{ApiConnection, ApiError};
 use crate::plugin::output::log;
 
-/// After this long with no news, list afresh. That ends a connection which died silently, and mends a deleted file.
-const QUIET: Duration = Duration::from_secs(120);
+/// After this long without an event, list again. That replaces a dead connection, and restores a deleted file.
+const RELIST_AFTER: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
-pub async fn follow(connection: &Connection, args: &Args, first: NodeList) -> Result<(), Error> {
+pub async fn follow(connection: &ApiConnection, args: &Args, first: NodeList) -> Result<(), Error> {
     let listen = |kind| signal(kind).map_err(|error| Error::Failed(format!("cannot handle signals: {error}")));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
 
@@ -31,7 +31,7 @@ pub async fn follow(connection: &Connection, args: &Args, first: NodeList) -> Re
     let may_watch = async || api.watch(&WatchParams::default(), "0").await.map(drop);
     connection.bounded(may_watch).await.map_err(|error| refused(error, "watch"))?;
 
-    let mut follower = Follower { connection, args, published: None, trouble: None };
+    let mut follower = Follower { connection, args, published: None, last_problem: None };
     follower.publish(&first)?;
     tokio::select! {
         () = follower.run(api) => {}
@@ -42,11 +42,11 @@ pub async fn follow(connection: &Connection, args: &Args, first: NodeList) -> Re
 }
 
 struct Follower<'a> {
-    connection: &'a Connection,
+    connection: &'a ApiConnection,
     args: &'a Args,
     published: Option<NodeList>,
     /// The last problem logged, so that a long outage takes one line.
-    trouble: Option<String>,
+    last_problem: Option<String>,
 }
 
 impl Follower<'_> {
@@ -56,9 +56,9 @@ impl Follower<'_> {
             let started = Instant::now();
             // Starting over after any fault, instead of resuming, also copes with a cluster restored from a backup.
             if let Err(Error::Failed(problem) | Error::Usage(problem)) = self.list_and_watch(api.clone()).await {
-                if self.trouble.as_ref() != Some(&problem) {
+                if self.last_problem.as_ref() != Some(&problem) {
                     log(&format!("warning: {problem}; keeping the last list and trying again"));
-                    self.trouble = Some(problem);
+                    self.last_problem = Some(problem);
                 }
                 pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
                 sleep(pause).await;
@@ -71,7 +71,7 @@ impl Follower<'_> {
         let mut events = pin!(watcher(api, config));
         let mut list = NodeList::new(self.args.pod_cidrs);
         let mut listed = false;
-        while let Ok(Some(event)) = timeout(QUIET, events.next()).await {
+        while let Ok(Some(event)) = timeout(RELIST_AFTER, events.next()).await {
             match event.map_err(|error| self.explain(error))? {
                 // A part of the list must not be published: it would shut out the other nodes.
                 Event::Init => (list, listed) = (NodeList::new(self.args.pod_cidrs), false),
@@ -81,7 +81,7 @@ impl Follower<'_> {
             }
             if listed {
                 self.publish(&list)?;
-                if self.trouble.take().is_some() {
+                if self.last_problem.take().is_some() {
                     log("following the nodes again");
                 }
             }
@@ -93,7 +93,7 @@ impl Follower<'_> {
         let changed = self.published.as_ref() != Some(list);
         if list.is_empty() {
             if changed {
-                log(&format!("warning: {}", self.args.nobody()));
+                log(&format!("warning: {}", self.args.empty_list_message()));
             }
         } else if changed || self.args.write.is_some() {
             self.args.publish(list)?;

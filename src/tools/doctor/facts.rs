@@ -1,12 +1,12 @@
-//! What was seen, before anything is made of it.
+//! The raw observations that `gather` collects and `judge` reads.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::answer::Answer;
-use super::known::Known;
+use super::known_apps::KnownApp;
+use super::response::ProbeResponse;
 use crate::control::status::Status;
 use crate::policy::host::Site;
 use crate::policy::peers::NetSet;
@@ -24,11 +24,11 @@ pub struct Machine {
     /// The names of the interfaces that have an address.
     pub interfaces: Result<Vec<String>, String>,
     pub allow_file: Option<Result<Arc<NetSet>, Fault>>,
-    pub metrics: Vec<Entry>,
+    pub metrics: Vec<ListenEntry>,
 }
 
 impl Machine {
-    pub fn filed(&self) -> Arc<NetSet> {
+    pub fn allow_file_entries(&self) -> Arc<NetSet> {
         self.allow_file.clone().and_then(Result::ok).unwrap_or_default()
     }
 
@@ -40,7 +40,7 @@ impl Machine {
         if let Proxy::Running(status) = &self.proxy { Some(status) } else { None }
     }
 
-    /// Whether the proxy that answered listens there.
+    /// Whether the running proxy listens on this address.
     pub fn is_served(&self, address: SocketAddr) -> bool {
         self.status().is_some_and(|status| {
             status.apps.iter().flat_map(|app| &app.listeners).chain(&status.metrics_listeners).any(|a| *a == address)
@@ -67,7 +67,7 @@ pub struct Process {
 pub struct Socket {
     pub address: SocketAddr,
     pub uid: u32,
-    /// Empty if they are another user's, and we are not root.
+    /// The processes that have the socket open. Empty if they are another user's, and we are not root.
     pub holders: Vec<Process>,
 }
 
@@ -76,7 +76,7 @@ impl Socket {
         self.holders.iter().find(|holder| holder.name == "doorstep")
     }
 
-    /// systemd holds sockets on behalf of others, so any other holder says more.
+    /// systemd holds sockets on behalf of others, so this is the first holder that is not systemd.
     pub fn holder(&self) -> Option<&Process> {
         self.holders.iter().find(|holder| holder.name != "systemd")
     }
@@ -98,7 +98,7 @@ impl Socket {
 }
 
 /// An entry of `listen`, with the addresses that it stands for now.
-pub struct Entry {
+pub struct ListenEntry {
     pub listen: Listen,
     pub addresses: Vec<(SocketAddr, Binding)>,
 }
@@ -111,68 +111,68 @@ pub enum Binding {
 }
 
 pub struct AppFacts {
-    pub entries: Vec<Entry>,
-    pub upstream: Reach,
+    pub entries: Vec<ListenEntry>,
+    pub upstream: Reachability,
     pub tls: Option<TlsFacts>,
 }
 
-pub enum Reach {
+pub enum Reachability {
     /// The upstream is `echo`.
     BuiltIn,
     Down(String),
-    /// A unix socket that is not for this user.
+    /// The upstream is a unix socket that this user may not open.
     Forbidden,
     Up(Probe),
 }
 
 #[derive(Default)]
 pub struct Probe {
-    /// Behind a unix socket, if we may see what it has open.
+    /// The process behind a unix socket, if we may read its descriptors.
     pub process: Option<Process>,
-    pub known: Option<&'static Known>,
-    /// `None` if nothing was sent.
-    pub speech: Option<Speech>,
+    pub known: Option<&'static KnownApp>,
+    /// `None` if the protocol was not probed.
+    pub protocol: Option<Protocol>,
     /// One for each public host. Empty unless the app speaks the HTTP that the settings say.
-    pub surveys: Vec<Survey>,
+    pub host_probes: Vec<HostProbe>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Speech {
+pub enum Protocol {
     Http1,
     Http2,
     Tls,
-    /// With the start of what it said.
+    /// Another protocol, with the start of what the app sent.
     Other(String),
     Closes,
     Silent,
 }
 
-impl Speech {
+impl Protocol {
     pub fn expected_of(upstream: &UpstreamAddress) -> Self {
         if upstream.is_h2c { Self::Http2 } else { Self::Http1 }
     }
 }
 
-pub struct Survey {
+pub struct HostProbe {
     pub site: Site,
-    pub front: Trial,
+    pub front: PathProbe,
     /// A path of a known app that only a logged-in user should get.
-    pub private: Option<Trial>,
+    pub private: Option<PathProbe>,
 }
 
 /// One anonymous GET as the proxy would send it and, where that helps to find a cause, its variants.
-pub struct Trial {
+pub struct PathProbe {
     pub rewrites_host: bool,
-    pub actual: Answer,
-    /// Without forwarded headers.
-    pub bare: Option<Answer>,
-    /// With the other value of `host_header`.
-    pub other: Option<Answer>,
-    pub other_bare: Option<Answer>,
+    pub actual: ProbeResponse,
+    /// The response to the same request without forwarded headers.
+    pub bare: Option<ProbeResponse>,
+    /// The response with the other value of `host_header`.
+    pub other: Option<ProbeResponse>,
+    pub other_bare: Option<ProbeResponse>,
 }
 
-impl Trial {
-    pub fn answers(&self) -> impl Iterator<Item = &Answer> + Clone {
+impl PathProbe {
+    pub fn responses(&self) -> impl Iterator<Item = &ProbeResponse> + Clone {
         [&self.bare, &self.other, &self.other_bare].into_iter().flatten().chain([&self.actual])
     }
 }

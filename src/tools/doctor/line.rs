@@ -30,7 +30,7 @@ pub enum Check {
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Grade {
     Ok,
     /// Worth knowing, but no finding.
     Note,
@@ -42,7 +42,7 @@ pub enum Outcome {
     Fault,
 }
 
-impl Outcome {
+impl Grade {
     pub fn is_finding(self) -> bool {
         self >= Self::Risk
     }
@@ -53,35 +53,35 @@ pub struct Line {
     pub id: Check,
     /// `None` for what concerns the whole machine.
     pub app: Option<String>,
-    pub result: Outcome,
+    pub result: Grade,
     pub message: String,
     /// Paragraphs. One that starts with a space is to be copied, and must not be wrapped.
     pub remedy: Vec<String>,
 }
 
 impl Check {
-    fn line(self, result: Outcome, message: String) -> Line {
+    fn line(self, result: Grade, message: String) -> Line {
         Line { id: self, app: None, result, message, remedy: Vec::new() }
     }
 
     pub fn ok(self, message: impl Into<String>) -> Line {
-        self.line(Outcome::Ok, message.into())
+        self.line(Grade::Ok, message.into())
     }
 
     pub fn note(self, message: impl Into<String>) -> Line {
-        self.line(Outcome::Note, message.into())
+        self.line(Grade::Note, message.into())
     }
 
     pub fn unchecked(self, why: impl Into<String>) -> Line {
-        self.line(Outcome::Unchecked, why.into())
+        self.line(Grade::Unchecked, why.into())
     }
 
     pub fn risk(self, message: impl Into<String>, remedy: impl Into<String>) -> Line {
-        self.line(Outcome::Risk, message.into()).advise(remedy)
+        self.line(Grade::Risk, message.into()).advise(remedy)
     }
 
     pub fn fault(self, message: impl Into<String>, remedy: impl Into<String>) -> Line {
-        self.line(Outcome::Fault, message.into()).advise(remedy)
+        self.line(Grade::Fault, message.into()).advise(remedy)
     }
 }
 

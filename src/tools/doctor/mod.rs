@@ -1,18 +1,18 @@
 //! Probes of this machine and the app, and what they mean.
 //!
-//! `gather` does all the looking and comes back with `facts`. `judge` turns those into lines, and touches nothing.
+//! `gather` does all the I/O and returns `facts`. `judge` turns those into the report's lines, with no I/O.
 
-mod answer;
 mod facts;
 mod gather;
 mod judge;
-mod known;
+mod known_apps;
 mod line;
+mod response;
 
 use std::io;
 use std::path::Path;
 
-pub use line::{Check, Line, Outcome};
+pub use line::{Check, Grade, Line};
 
 use crate::settings::Settings;
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::plan::Plan;
+use super::plan::AppPlan;
 use super::sites::{PathMatch, PublicHost};
 use crate::kube_objects::document::{Document, Spec};
 
@@ -12,64 +12,64 @@ struct HttpProxy<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     ingress_class_name: Option<&'a str>,
     virtualhost: VirtualHost<'a>,
-    routes: Vec<Route<'a>>,
+    routes: Vec<ProxyRoute<'a>>,
 }
 
 #[derive(Serialize)]
 struct VirtualHost<'a> {
     fqdn: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tls: Option<Tls>,
+    tls: Option<VirtualHostTls>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Tls {
+struct VirtualHostTls {
     secret_name: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Route<'a> {
+struct ProxyRoute<'a> {
     conditions: [PathMatch; 1],
     enable_websockets: bool,
-    timeout_policy: Timeouts,
-    services: [Service<'a>; 1],
+    timeout_policy: TimeoutPolicy,
+    services: [ProxyService<'a>; 1],
 }
 
 /// Envoy ends a response after 15 s unless told otherwise, which cuts downloads and event streams.
 #[derive(Serialize)]
-struct Timeouts {
+struct TimeoutPolicy {
     response: &'static str,
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Service<'a> {
+struct ProxyService<'a> {
     name: &'a str,
     port: u16,
     #[serde(skip_serializing_if = "Option::is_none")]
     protocol: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    validation: Option<Validation<'a>>,
+    validation: Option<UpstreamValidation<'a>>,
 }
 
 /// Contour wants the name in both its old field and its new one.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Validation<'a> {
+struct UpstreamValidation<'a> {
     ca_secret: &'a str,
     subject_name: &'a str,
     subject_names: [&'a str; 1],
 }
 
-pub fn documents(plan: &Plan) -> Vec<Document> {
-    plan.front.hosts.iter().enumerate().map(|(index, host)| proxy(plan, index, host)).collect()
+pub fn documents(plan: &AppPlan) -> Vec<Document> {
+    plan.frontend.hosts.iter().enumerate().map(|(index, host)| proxy(plan, index, host)).collect()
 }
 
-fn proxy(plan: &Plan, index: usize, host: &PublicHost) -> Document {
+fn proxy(plan: &AppPlan, index: usize, host: &PublicHost) -> Document {
     let (options, has_tls) = (plan.options, plan.app.tls.is_some());
     let (ca_secret, subject_name) = (options.secret(), options.server_name());
-    let services = [Service {
+    let services = [ProxyService {
         name: &plan.name,
         port: plan.endpoint.port,
         protocol: match (has_tls, plan.app.upstream.is_h2c) {
@@ -78,15 +78,15 @@ fn proxy(plan: &Plan, index: usize, host: &PublicHost) -> Document {
             (false, true) => Some("h2c"),
             (false, false) => None,
         },
-        validation: has_tls.then_some(Validation { ca_secret, subject_name, subject_names: [subject_name] }),
+        validation: has_tls.then_some(UpstreamValidation { ca_secret, subject_name, subject_names: [subject_name] }),
     }];
-    let route = |condition| Route {
+    let route = |condition| ProxyRoute {
         conditions: [condition],
         enable_websockets: true,
-        timeout_policy: Timeouts { response: "infinity" },
+        timeout_policy: TimeoutPolicy { response: "infinity" },
         services,
     };
-    let tls = options.cert_secret.as_ref().map(|secret| Tls { secret_name: secret.to_string() });
+    let tls = options.cert_secret.as_ref().map(|secret| VirtualHostTls { secret_name: secret.to_string() });
     let spec = HttpProxy {
         ingress_class_name: options.ingress_class.as_deref(),
         virtualhost: VirtualHost { fqdn: &host.name, tls },

@@ -21,7 +21,7 @@ pub struct Endpoint {
 
 pub struct Peers {
     pub list: AllowList,
-    /// Not so when `allow_file` could not be read here.
+    /// False when `allow_file` could not be read here.
     pub is_complete: bool,
 }
 

@@ -23,7 +23,7 @@ impl Reference {
         Ok(Self { namespace: namespace.map(label).transpose()?, name: subdomain(name)? })
     }
 
-    /// Or `NAME@PROVIDER`.
+    /// `NAME`, `NAMESPACE/NAME` or `NAME@PROVIDER`.
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once('@') {
             Some((name, provider)) => {
@@ -37,7 +37,7 @@ impl Reference {
         self.name.contains('@')
     }
 
-    /// As an annotation names it, which takes a namespace.
+    /// The name as Traefik's annotations spell it, or `None` if the namespace is unknown.
     pub fn qualified(&self, own_namespace: Option<&str>) -> Option<String> {
         if self.has_provider() {
             return Some(self.name.clone());
@@ -76,7 +76,7 @@ pub fn protocol(text: &str) -> Result<String, String> {
     made_of(text, "-_./").ok_or_else(|| "write an ALPN name, such as h2 or mqtt".into())
 }
 
-/// With no final slash, so the root is empty. No character that could end a string in Traefik's rules passes.
+/// A path without its final slash, so the root is empty. No character that could end a string in Traefik's rules passes.
 pub fn path(text: &str) -> Result<String, String> {
     let text = text.trim();
     let problem = "start with `/`, and use letters, digits and `/-._~@+=:`, with no `//` or `..`";

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::flag_values::Reference;
-use super::plan::Plan;
+use super::plan::AppPlan;
 use super::sites::PublicHost;
 use crate::kube_objects::document::{Document, Spec};
 
@@ -14,7 +14,7 @@ const API_VERSION: &str = "gateway.networking.k8s.io/v1";
 struct HttpRoute<'a> {
     parent_refs: Vec<Parent<'a>>,
     hostnames: Vec<&'a str>,
-    rules: [Rule<'a>; 1],
+    rules: [HttpRouteRule<'a>; 1],
 }
 
 /// Without a section, the route would be served by the Gateway's plain listeners too.
@@ -28,20 +28,20 @@ struct Parent<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Rule<'a> {
-    matches: Vec<Match<'a>>,
+struct HttpRouteRule<'a> {
+    matches: Vec<HttpRouteMatch<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     filters: Vec<Filter<'a>>,
-    backend_refs: [Backend<'a>; 1],
+    backend_refs: [HttpBackendRef<'a>; 1],
 }
 
 #[derive(Serialize)]
-struct Match<'a> {
-    path: Path<'a>,
+struct HttpRouteMatch<'a> {
+    path: HttpPathMatch<'a>,
 }
 
 #[derive(Serialize)]
-struct Path<'a> {
+struct HttpPathMatch<'a> {
     r#type: &'static str,
     value: &'a str,
 }
@@ -50,18 +50,18 @@ struct Path<'a> {
 #[serde(rename_all = "camelCase")]
 struct Filter<'a> {
     r#type: &'static str,
-    extension_ref: Local<'a>,
+    extension_ref: LocalRef<'a>,
 }
 
 #[derive(Serialize)]
-struct Local<'a> {
+struct LocalRef<'a> {
     group: &'static str,
     kind: &'static str,
     name: &'a str,
 }
 
 #[derive(Serialize)]
-struct Backend<'a> {
+struct HttpBackendRef<'a> {
     name: &'a str,
     port: u16,
 }
@@ -69,52 +69,52 @@ struct Backend<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct BackendTlsPolicy<'a> {
-    target_refs: [Local<'a>; 1],
-    validation: Validation<'a>,
+    target_refs: [LocalRef<'a>; 1],
+    validation: PolicyValidation<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Validation<'a> {
+struct PolicyValidation<'a> {
     hostname: &'a str,
-    ca_certificate_refs: [Local<'a>; 1],
+    ca_certificate_refs: [LocalRef<'a>; 1],
 }
 
 /// An HTTPRoute's paths hold for all of its hosts, so hosts with other paths get another route.
-pub fn documents(plan: &Plan) -> Vec<Document> {
-    let groups = plan.front.hosts.chunk_by(|a, b| a.paths == b.paths);
+pub fn documents(plan: &AppPlan) -> Vec<Document> {
+    let groups = plan.frontend.hosts.chunk_by(|a, b| a.paths == b.paths);
     let routes = groups.enumerate().map(|(index, hosts)| route(plan, index, hosts));
     plan.app.tls.as_ref().map(|_| tls_policy(plan)).into_iter().chain(routes).collect()
 }
 
-fn route(plan: &Plan, index: usize, hosts: &[PublicHost]) -> Document {
+fn route(plan: &AppPlan, index: usize, hosts: &[PublicHost]) -> Document {
     let matches = hosts[0].paths.iter().map(|path| {
         let value = if path.is_empty() { "/" } else { path };
-        Match { path: Path { r#type: "PathPrefix", value } }
+        HttpRouteMatch { path: HttpPathMatch { r#type: "PathPrefix", value } }
     });
     let filters = plan.options.middleware.iter().map(|middleware| Filter {
         r#type: "ExtensionRef",
-        extension_ref: Local { group: "traefik.io", kind: "Middleware", name: &middleware.name },
+        extension_ref: LocalRef { group: "traefik.io", kind: "Middleware", name: &middleware.name },
     });
     let gateway = &plan.options.gateway;
     let spec = HttpRoute {
-        parent_refs: plan.front.entry_points.iter().map(|section_name| Parent { gateway, section_name }).collect(),
+        parent_refs: plan.frontend.entry_points.iter().map(|section_name| Parent { gateway, section_name }).collect(),
         hostnames: hosts.iter().map(|host| host.name.as_str()).collect(),
-        rules: [Rule {
+        rules: [HttpRouteRule {
             matches: matches.collect(),
             filters: filters.collect(),
-            backend_refs: [Backend { name: &plan.name, port: plan.endpoint.port }],
+            backend_refs: [HttpBackendRef { name: &plan.name, port: plan.endpoint.port }],
         }],
     };
     Document::new(API_VERSION, "HTTPRoute", plan.route_metadata(index), Spec { spec })
 }
 
-fn tls_policy(plan: &Plan) -> Document {
+fn tls_policy(plan: &AppPlan) -> Document {
     let spec = BackendTlsPolicy {
-        target_refs: [Local { group: "", kind: "Service", name: &plan.name }],
-        validation: Validation {
+        target_refs: [LocalRef { group: "", kind: "Service", name: &plan.name }],
+        validation: PolicyValidation {
             hostname: plan.options.server_name(),
-            ca_certificate_refs: [Local { group: "", kind: "Secret", name: plan.options.secret() }],
+            ca_certificate_refs: [LocalRef { group: "", kind: "Secret", name: plan.options.secret() }],
         },
     };
     Document::new(API_VERSION, "BackendTLSPolicy", plan.metadata(), Spec { spec })

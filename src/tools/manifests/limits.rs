@@ -1,13 +1,13 @@
 //! What each kind of route cannot express. No flag is ever ignored: it may be the one that guards the app.
 
 use super::findings::Findings;
-use super::front::Front;
-use super::options::{Options, Route};
+use super::frontend::Frontend;
+use super::options::{Options, RouteApi};
 use crate::kube_objects::names;
 use crate::settings::{AppSettings, Mode};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum RouteKind {
     IngressRoute,
     IngressRouteTcp,
     Ingress,
@@ -16,9 +16,9 @@ enum Kind {
     Absent,
 }
 
-use Kind::*;
+use RouteKind::*;
 
-impl Kind {
+impl RouteKind {
     fn name(self) -> &'static str {
         match self {
             IngressRoute => "an IngressRoute",
@@ -31,34 +31,34 @@ impl Kind {
     }
 }
 
-pub fn check(app: &AppSettings, front: &Front, options: &Options, findings: &mut Findings) {
+pub fn check(app: &AppSettings, frontend: &Frontend, options: &Options, findings: &mut Findings) {
     let kind = match options.route {
-        Route::Traefik if front.is_tcp => IngressRouteTcp,
-        Route::Traefik => IngressRoute,
-        Route::Ingress => Ingress,
-        Route::Gateway => HttpRoute,
-        Route::Contour => HttpProxy,
-        Route::None => Absent,
+        RouteApi::Traefik if frontend.is_tcp => IngressRouteTcp,
+        RouteApi::Traefik => IngressRoute,
+        RouteApi::Ingress => Ingress,
+        RouteApi::Gateway => HttpRoute,
+        RouteApi::Contour => HttpProxy,
+        RouteApi::None => Absent,
     };
-    if front.is_tcp && !matches!(kind, IngressRouteTcp | Absent) {
+    if frontend.is_tcp && !matches!(kind, IngressRouteTcp | Absent) {
         let need = if app.mode == Mode::Tcp { "carry tcp mode" } else { "send the PROXY header of proxy_protocol" };
         return findings.reject(format!("{} cannot {need}", kind.name()), "use --route traefik or --route none");
     }
-    check_flags(kind, front, options, findings);
-    check_hosts(kind, app, front, findings);
+    check_flags(kind, frontend, options, findings);
+    check_hosts(kind, app, frontend, findings);
     check_login(kind, app, options, findings);
-    check_tls(kind, app, front, options, findings);
+    check_tls(kind, app, frontend, options, findings);
     match kind {
-        IngressRouteTcp => check_tcp(app, front, options, findings),
+        IngressRouteTcp => check_tcp(app, frontend, options, findings),
         Ingress => check_ingress(app, options, findings),
-        HttpRoute => check_gateway(front, options, findings),
+        HttpRoute => check_gateway(frontend, options, findings),
         _ => {}
     }
 }
 
-fn check_flags(kind: Kind, front: &Front, options: &Options, findings: &mut Findings) {
+fn check_flags(kind: RouteKind, frontend: &Frontend, options: &Options, findings: &mut Findings) {
     const LEAVE: &str = "leave it out, or use --app if it is meant for another app";
-    let mut only = |flag: &str, is_given: bool, kinds: &[Kind], remedy: &str| {
+    let mut only = |flag: &str, is_given: bool, kinds: &[RouteKind], remedy: &str| {
         if is_given && !kinds.contains(&kind) {
             let remedy = if kind == Absent { "leave it out, and set this in your own route" } else { remedy };
             findings.reject(format!("{} cannot express {flag}", kind.name()), remedy);
@@ -69,7 +69,7 @@ fn check_flags(kind: Kind, front: &Front, options: &Options, findings: &mut Find
     let with_secret = [IngressRoute, IngressRouteTcp, Ingress, HttpProxy];
     let on_gateway = "set this on the Gateway instead";
     let unread = "a TCP route, which tcp mode and proxy_protocol need, does not read requests; leave it out";
-    let no_login = if front.is_tcp { unread } else { "Middlewares are Traefik's; use --route traefik" };
+    let no_login = if frontend.is_tcp { unread } else { "Middlewares are Traefik's; use --route traefik" };
     only("--middleware", !options.middleware.is_empty(), &[IngressRoute, Ingress, HttpRoute], no_login);
     only("--tcp-middleware", !options.tcp_middleware.is_empty(), &[IngressRouteTcp], "use --middleware for HTTP");
     only("--path-prefix", !options.path_prefix.is_empty(), &by_http, unread);
@@ -83,21 +83,21 @@ fn check_flags(kind: Kind, front: &Front, options: &Options, findings: &mut Find
     only("--gateway", options.gateway.is_some(), &[HttpRoute], "add --route gateway");
 }
 
-fn check_hosts(kind: Kind, app: &AppSettings, front: &Front, findings: &mut Findings) {
-    if kind == Absent || front.takes_all() {
+fn check_hosts(kind: RouteKind, app: &AppSettings, frontend: &Frontend, findings: &mut Findings) {
+    if kind == Absent || frontend.takes_all() {
         return;
     }
     if app.http.public_urls.is_empty() {
         let remedy = "set public_url to the URL that users type, such as https://app.example.org";
         findings.reject(format!("{} needs a host name", kind.name()), remedy);
     }
-    for host in front.hosts.iter().filter(|host| kind != IngressRoute && names::host(&host.name).is_err()) {
+    for host in frontend.hosts.iter().filter(|host| kind != IngressRoute && names::host(&host.name).is_err()) {
         let what = format!("{} cannot match the host {}", kind.name(), host.name);
         findings.reject(what, "put a DNS name of letters, digits and `-` in public_url");
     }
 }
 
-fn check_login(kind: Kind, app: &AppSettings, options: &Options, findings: &mut Findings) {
+fn check_login(kind: RouteKind, app: &AppSettings, options: &Options, findings: &mut Findings) {
     let risk = match (app.http.pass_headers.is_empty(), &app.http.upstream_site) {
         (false, _) => "with pass_headers, any visitor can send those headers and pose as a user",
         (true, Some(_)) => "with host_header = \"upstream\", the app may let any visitor in as its local owner",
@@ -116,7 +116,7 @@ fn check_login(kind: Kind, app: &AppSettings, options: &Options, findings: &mut 
     }
 }
 
-fn check_tls(kind: Kind, app: &AppSettings, front: &Front, options: &Options, findings: &mut Findings) {
+fn check_tls(kind: RouteKind, app: &AppSettings, frontend: &Frontend, options: &Options, findings: &mut Findings) {
     for (flag, value) in [("--secret", &options.secret), ("--server-name", &options.server_name)] {
         if value.is_some() && app.tls.is_none() {
             findings.reject(format!("{flag} does nothing without tls.cert"), "`doorstep pair` shows what to set");
@@ -132,11 +132,11 @@ fn check_tls(kind: Kind, app: &AppSettings, front: &Front, options: &Options, fi
         ("--passthrough", options.passthrough),
         ("--alpn", !options.alpn.is_empty()),
     ];
-    for (flag, _) in public_tls.iter().filter(|(_, is_given)| *is_given && !front.has_tls && kind != Absent) {
+    for (flag, _) in public_tls.iter().filter(|(_, is_given)| *is_given && !frontend.has_tls && kind != Absent) {
         findings.reject(format!("{flag} does nothing without TLS for visitors"), "set public_url to an https:// URL");
     }
     match &options.cert_secret {
-        None if kind == HttpProxy && front.has_tls => {
+        None if kind == HttpProxy && frontend.has_tls => {
             let remedy = "name its Secret with --cert-secret NAME, or NAMESPACE/NAME if it is delegated";
             findings.reject("an HTTPProxy has no default certificate to show visitors", remedy);
         }
@@ -148,23 +148,23 @@ fn check_tls(kind: Kind, app: &AppSettings, front: &Front, options: &Options, fi
     }
 }
 
-fn check_tcp(app: &AppSettings, front: &Front, options: &Options, findings: &mut Findings) {
+fn check_tcp(app: &AppSettings, frontend: &Frontend, options: &Options, findings: &mut Findings) {
     if options.passthrough && (app.mode != Mode::Tcp || app.tls.is_some()) {
         let remedy = "use it only with mode = \"tcp\" and no tls.cert";
         findings.reject("--passthrough leaves TLS to the app, but doorstep is set to read the connection", remedy);
     }
-    if !front.takes_all() {
-        if let Some(host) = front.hosts.iter().find(|host| !host.is_whole()) {
+    if !frontend.takes_all() {
+        if let Some(host) = frontend.hosts.iter().find(|host| !host.is_whole()) {
             let what = format!("an IngressRouteTCP would publish all of {}, not only {}", host.name, host.paths[0]);
             findings.reject(what, "take the path out of public_url");
         }
         return;
     }
-    if front.entry_points.is_empty() {
+    if frontend.entry_points.is_empty() {
         let remedy = "give it a port of its own in Traefik and pass --entrypoint, or set an https:// public_url";
         findings.reject("a TCP route without TLS cannot be told apart by host name", remedy);
     }
-    for shared in front.entry_points.iter().filter(|name| matches!(name.as_str(), "web" | "websecure" | "traefik")) {
+    for shared in frontend.entry_points.iter().filter(|name| matches!(name.as_str(), "web" | "websecure" | "traefik")) {
         let what = format!("a TCP route without TLS would take the plain connections of every site on {shared}");
         findings.reject(what, "give it an entry point of its own");
     }
@@ -185,7 +185,7 @@ fn check_ingress(app: &AppSettings, options: &Options, findings: &mut Findings) 
     }
 }
 
-fn check_gateway(front: &Front, options: &Options, findings: &mut Findings) {
+fn check_gateway(frontend: &Frontend, options: &Options, findings: &mut Findings) {
     if options.gateway.is_none() {
         let remedy = "pass --gateway NAMESPACE/NAME; `kubectl get gateways -A` lists them";
         findings.reject("an HTTPRoute needs a Gateway to attach to", remedy);
@@ -197,7 +197,7 @@ fn check_gateway(front: &Front, options: &Options, findings: &mut Findings) {
         let what = format!("an HTTPRoute cannot use {middleware}, which is outside its namespace");
         findings.reject(what, "name a Middleware in the route's namespace; a chain there can include others");
     }
-    for listener in front.entry_points.iter().filter(|name| names::subdomain(name).is_err()) {
+    for listener in frontend.entry_points.iter().filter(|name| names::subdomain(name).is_err()) {
         findings.reject(format!("`{listener}` cannot name a Gateway's listener"), "check --entrypoint");
     }
 }

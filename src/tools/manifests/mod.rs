@@ -6,7 +6,7 @@ mod contour;
 mod endpoint;
 mod findings;
 mod flag_values;
-mod front;
+mod frontend;
 mod gateway;
 mod ingress;
 pub mod kustomize;
@@ -20,8 +20,8 @@ mod traefik;
 use std::sync::Arc;
 
 use findings::Findings;
-use options::{Options, Route};
-use plan::Plan;
+use options::{Options, RouteApi};
+use plan::AppPlan;
 
 use crate::kube_objects::document::Document;
 use crate::settings::{Invalid, Problem, Settings, allow_file};
@@ -43,17 +43,17 @@ pub fn generate(settings: &Settings, options: &Options) -> Result<Generated, Inv
         let fault = Fault::new("one name cannot serve several apps", "pick one with --app");
         return Err(Invalid(vec![Problem::unplaced("--name", fault)]));
     }
-    // Off the Pi the file is missing, which is no fault.
-    let filed = settings.allow_file.as_deref().and_then(|path| allow_file::read(path).ok());
-    let filed = Arc::new(filed.unwrap_or_default());
-    let (mut plans, mut errors, mut warnings) = (Vec::<Plan>::new(), Vec::new(), Vec::new());
+    // On another machine than the Pi, `allow_file` is missing, which is no error.
+    let from_file = settings.allow_file.as_deref().and_then(|path| allow_file::read(path).ok());
+    let from_file = Arc::new(from_file.unwrap_or_default());
+    let (mut plans, mut errors, mut warnings) = (Vec::<AppPlan>::new(), Vec::new(), Vec::new());
     for app in &settings.apps {
         let mut findings = Findings::default();
         let peers = endpoint::Peers {
-            list: settings.allow_list(app, &filed),
-            is_complete: app.allow.is_some() || settings.allow_file.is_none() || !filed.nets().is_empty(),
+            list: settings.allow_list(app, &from_file),
+            is_complete: app.allow.is_some() || settings.allow_file.is_none() || !from_file.nets().is_empty(),
         };
-        if let Some(plan) = Plan::new(app, &peers, options, &mut findings) {
+        if let Some(plan) = AppPlan::new(app, &peers, options, &mut findings) {
             findings.errors.extend(plans.iter().filter_map(|earlier| plan.clash_with(earlier)));
             plans.push(plan);
         }
@@ -68,14 +68,14 @@ pub fn generate(settings: &Settings, options: &Options) -> Result<Generated, Inv
 }
 
 /// A route comes after all that it refers to, so that Traefik never loads half of it.
-fn bundle(plan: &Plan) -> Bundle {
+fn bundle(plan: &AppPlan) -> Bundle {
     let mut documents = service::documents(plan);
     documents.extend(match plan.options.route {
-        Route::Traefik => traefik::transport(plan).into_iter().chain(traefik::route(plan)).collect(),
-        Route::Ingress => traefik::transport(plan).into_iter().chain([ingress::route(plan)]).collect(),
-        Route::Gateway => gateway::documents(plan),
-        Route::Contour => contour::documents(plan),
-        Route::None => Vec::from_iter(traefik::transport(plan)),
+        RouteApi::Traefik => traefik::transport(plan).into_iter().chain(traefik::route(plan)).collect(),
+        RouteApi::Ingress => traefik::transport(plan).into_iter().chain([ingress::route(plan)]).collect(),
+        RouteApi::Gateway => gateway::documents(plan),
+        RouteApi::Contour => contour::documents(plan),
+        RouteApi::None => Vec::from_iter(traefik::transport(plan)),
     });
     Bundle { name: plan.name.clone(), documents }
 }

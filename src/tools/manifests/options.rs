@@ -6,7 +6,7 @@ use super::flag_values::{self, Reference};
 use crate::kube_objects::names::{self, DEFAULT_SECRET, SERVER_NAME};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Route {
+pub enum RouteApi {
     /// IngressRoute, or IngressRouteTCP for tcp mode and the PROXY protocol
     Traefik,
     /// Ingress, with Traefik's annotations
@@ -23,7 +23,7 @@ pub enum Route {
 pub struct Options {
     /// The kind of route
     #[arg(long, value_name = "KIND", default_value = "traefik", ignore_case = true)]
-    pub route: Route,
+    pub route: RouteApi,
     /// The objects' namespace [default: left to kubectl or Kustomize]
     #[arg(long, short, value_name = "NAME", value_parser = names::label)]
     pub namespace: Option<String>,

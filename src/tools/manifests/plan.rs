@@ -2,7 +2,7 @@
 
 use super::endpoint::{self, Endpoint, Peers};
 use super::findings::Findings;
-use super::front::Front;
+use super::frontend::Frontend;
 use super::limits;
 use super::options::Options;
 use super::sites::PublicHost;
@@ -11,15 +11,15 @@ use crate::kube_objects::names;
 use crate::settings::AppSettings;
 use crate::text::Fault;
 
-pub struct Plan<'a> {
+pub struct AppPlan<'a> {
     pub app: &'a AppSettings,
     pub options: &'a Options,
     pub name: String,
     pub endpoint: Endpoint,
-    pub front: Front,
+    pub frontend: Frontend,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> AppPlan<'a> {
     /// `None` after an error was recorded.
     pub fn new(app: &'a AppSettings, peers: &Peers, options: &'a Options, findings: &mut Findings) -> Option<Self> {
         let name = options.name.clone().unwrap_or_else(|| format!("{}-doorstep", app.name.to_ascii_lowercase()));
@@ -28,10 +28,10 @@ impl<'a> Plan<'a> {
             findings.reject(format!("`{name}` cannot name a Service"), format!("pick another with --name: {why}"));
         }
         let endpoint = endpoint::choose(app, peers, options, findings).map_err(|fault| findings.errors.push(fault));
-        let front = Front::new(app, options, findings);
-        limits::check(app, &front, options, findings);
+        let frontend = Frontend::new(app, options, findings);
+        limits::check(app, &frontend, options, findings);
         let endpoint = endpoint.ok().filter(|_| findings.errors.is_empty())?;
-        Some(Self { app, options, name, endpoint, front })
+        Some(Self { app, options, name, endpoint, frontend })
     }
 
     pub fn clash_with(&self, other: &Self) -> Option<Fault> {
@@ -40,7 +40,7 @@ impl<'a> Plan<'a> {
             let what = format!("its objects and those of {rival} would both be named {}", self.name);
             return Some(Fault::new(what, "rename one app"));
         }
-        let (own, theirs) = (&self.front, &other.front);
+        let (own, theirs) = (&self.frontend, &other.frontend);
         let entry_point = own.entry_points.iter().find(|name| theirs.entry_points.contains(name))?;
         if own.takes_all() || theirs.takes_all() {
             let what = format!("it cannot share the entry point {entry_point} with {rival}, as one has no host name");

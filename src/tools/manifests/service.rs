@@ -6,22 +6,22 @@ use serde::Serialize;
 
 use super::endpoint::Host;
 use super::flag_values::Reference;
-use super::options::Route;
-use super::plan::Plan;
+use super::options::RouteApi;
+use super::plan::AppPlan;
 use crate::kube_objects::document::{Document, Metadata, Spec};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Service<'a> {
+struct ServiceSpec<'a> {
     r#type: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     external_name: Option<&'a str>,
-    ports: [Port; 1],
+    ports: [NamedPort; 1],
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Port {
+struct NamedPort {
     name: &'static str,
     protocol: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,12 +33,12 @@ struct Port {
 #[serde(rename_all = "camelCase")]
 struct Slice {
     address_type: &'static str,
-    ports: [Port; 1],
-    endpoints: [Endpoint; 1],
+    ports: [NamedPort; 1],
+    endpoints: [SliceEndpoint; 1],
 }
 
 #[derive(Serialize)]
-struct Endpoint {
+struct SliceEndpoint {
     addresses: [IpAddr; 1],
     conditions: Conditions,
 }
@@ -51,15 +51,20 @@ struct Conditions {
     terminating: bool,
 }
 
-pub fn documents(plan: &Plan) -> Vec<Document> {
+pub fn documents(plan: &AppPlan) -> Vec<Document> {
     let (name, app_protocol) = match plan.scheme() {
-        _ if plan.front.is_tcp => ("tcp", None),
+        _ if plan.frontend.is_tcp => ("tcp", None),
         "h2c" => ("h2c", Some("kubernetes.io/h2c")),
         scheme => (scheme, Some(scheme)),
     };
-    let ports = [Port { name, protocol: "TCP", app_protocol, port: plan.endpoint.port }];
+    let ports = [NamedPort { name, protocol: "TCP", app_protocol, port: plan.endpoint.port }];
     let service = |r#type, external_name| {
-        Document::new("v1", "Service", service_metadata(plan), Spec { spec: Service { r#type, external_name, ports } })
+        Document::new(
+            "v1",
+            "Service",
+            service_metadata(plan),
+            Spec { spec: ServiceSpec { r#type, external_name, ports } },
+        )
     };
     match &plan.endpoint.host {
         Host::Name(host) => vec![service("ExternalName", Some(host))],
@@ -68,9 +73,9 @@ pub fn documents(plan: &Plan) -> Vec<Document> {
 }
 
 /// For an Ingress, Traefik takes from the Service how to speak to it.
-fn service_metadata(plan: &Plan) -> Metadata {
+fn service_metadata(plan: &AppPlan) -> Metadata {
     let mut metadata = plan.metadata();
-    if matches!(plan.options.route, Route::Ingress | Route::None) && !plan.front.is_tcp {
+    if matches!(plan.options.route, RouteApi::Ingress | RouteApi::None) && !plan.frontend.is_tcp {
         metadata.annotations.insert("traefik.ingress.kubernetes.io/service.serversscheme", plan.scheme().into());
         let transport = Reference { name: plan.name.clone(), namespace: plan.options.namespace.clone() };
         if let Some(transport) = transport.qualified(None).filter(|_| plan.app.tls.is_some()) {
@@ -80,7 +85,7 @@ fn service_metadata(plan: &Plan) -> Metadata {
     metadata
 }
 
-fn slice(plan: &Plan, address: IpAddr, ports: [Port; 1]) -> Document {
+fn slice(plan: &AppPlan, address: IpAddr, ports: [NamedPort; 1]) -> Document {
     let mut metadata = plan.metadata();
     metadata.labels.insert("kubernetes.io/service-name", plan.name.clone());
     metadata.labels.insert("endpointslice.kubernetes.io/managed-by", "doorstep".into());
@@ -88,7 +93,7 @@ fn slice(plan: &Plan, address: IpAddr, ports: [Port; 1]) -> Document {
     let slice = Slice {
         address_type: if address.is_ipv4() { "IPv4" } else { "IPv6" },
         ports,
-        endpoints: [Endpoint { addresses: [address], conditions }],
+        endpoints: [SliceEndpoint { addresses: [address], conditions }],
     };
     Document::new("discovery.k8s.io/v1", "EndpointSlice", metadata, slice)
 }

@@ -6,7 +6,7 @@ use crate::policy::host::{Scheme, Site};
 
 pub struct PublicHost {
     pub name: String,
-    /// Never empty. None has a final slash, so the whole site is `""`.
+    /// The list is never empty. No path ends in a slash, so the whole site is `""`.
     pub paths: Vec<String>,
 }
 
@@ -31,7 +31,7 @@ impl PublicHost {
     }
 }
 
-/// A route has TLS or has none. Given both kinds of URL, it is the one that has.
+/// One route cannot serve both http:// and https:// URLs. Given both, this keeps the https:// ones.
 pub fn of_one_scheme<'a>(urls: &'a [Site], findings: &mut Findings) -> Vec<&'a Site> {
     let has_https = urls.iter().any(|url| url.scheme == Scheme::Https);
     let (kept, plain): (Vec<_>, _) = urls.iter().partition(|url| !has_https || url.scheme == Scheme::Https);

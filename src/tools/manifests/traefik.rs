@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::flag_values::Reference;
-use super::plan::Plan;
+use super::plan::AppPlan;
 use super::sites::PublicHost;
 use crate::kube_objects::document::{Document, Metadata, Spec};
 
@@ -11,24 +11,24 @@ use crate::kube_objects::document::{Document, Metadata, Spec};
 #[serde(rename_all = "camelCase")]
 struct IngressRoute<'a> {
     entry_points: &'a [String],
-    routes: Vec<Rule<'a>>,
+    routes: Vec<TraefikRule<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tls: Option<PublicTls<'a>>,
 }
 
 #[derive(Serialize)]
-struct Rule<'a> {
+struct TraefikRule<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<&'static str>,
     r#match: String,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     middlewares: &'a [Reference],
-    services: [Backend<'a>; 1],
+    services: [TraefikService<'a>; 1],
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Backend<'a> {
+struct TraefikService<'a> {
     name: &'a str,
     port: u16,
     /// Without it, Traefik guesses from the port's number and name.
@@ -92,11 +92,11 @@ fn document(kind: &'static str, metadata: Metadata, spec: impl Serialize) -> Doc
     Document::new("traefik.io/v1alpha1", kind, metadata, Spec { spec })
 }
 
-fn has_transport(plan: &Plan) -> bool {
+fn has_transport(plan: &AppPlan) -> bool {
     plan.app.tls.is_some() || plan.app.proxy_protocol
 }
 
-pub fn transport(plan: &Plan) -> Option<Document> {
+pub fn transport(plan: &AppPlan) -> Option<Document> {
     let secret = plan.options.secret();
     let tls = plan.app.tls.as_ref().map(|files| TransportTls {
         server_name: plan.options.server_name(),
@@ -104,39 +104,40 @@ pub fn transport(plan: &Plan) -> Option<Document> {
         certificates_secrets: files.client_ca.is_some().then_some([secret]),
     });
     let proxy_protocol = plan.app.proxy_protocol.then_some(ProxyProtocol { version: 2 });
-    has_transport(plan).then(|| match plan.front.is_tcp {
+    has_transport(plan).then(|| match plan.frontend.is_tcp {
         true => document("ServersTransportTCP", plan.metadata(), TcpTransport { proxy_protocol, tls }),
         false => document("ServersTransport", plan.metadata(), tls),
     })
 }
 
-pub fn route(plan: &Plan) -> Vec<Document> {
-    let (front, options) = (&plan.front, plan.options);
-    let services = [Backend {
+pub fn route(plan: &AppPlan) -> Vec<Document> {
+    let (frontend, options) = (&plan.frontend, plan.options);
+    let services = [TraefikService {
         name: &plan.name,
         port: plan.endpoint.port,
-        scheme: (!front.is_tcp).then(|| plan.scheme()),
-        tls: (front.is_tcp && plan.app.tls.is_some()).then_some(true),
+        scheme: (!frontend.is_tcp).then(|| plan.scheme()),
+        tls: (frontend.is_tcp && plan.app.tls.is_some()).then_some(true),
         servers_transport: has_transport(plan).then_some(&plan.name),
     }];
-    let (kind, routes) = if front.is_tcp {
-        let names = front.hosts.iter().map(|host| host.name.as_str());
-        let names: Vec<_> = if front.takes_all() { vec!["*"] } else { names.collect() };
+    let (kind, routes) = if frontend.is_tcp {
+        let names = frontend.hosts.iter().map(|host| host.name.as_str());
+        let names: Vec<_> = if frontend.takes_all() { vec!["*"] } else { names.collect() };
         let r#match = any_of(names.iter().map(|name| format!("HostSNI(`{name}`)")));
-        ("IngressRouteTCP", vec![Rule { kind: None, r#match, middlewares: &options.tcp_middleware, services }])
+        ("IngressRouteTCP", vec![TraefikRule { kind: None, r#match, middlewares: &options.tcp_middleware, services }])
     } else {
         // Traefik ranks rules by their length, so a rule for each host lets another app have a path on it.
-        let rule = |r#match| Rule { kind: Some("Rule"), r#match, middlewares: &options.middleware, services };
-        ("IngressRoute", front.hosts.iter().flat_map(http_rules).map(rule).collect())
+        let rule = |r#match| TraefikRule { kind: Some("Rule"), r#match, middlewares: &options.middleware, services };
+        ("IngressRoute", frontend.hosts.iter().flat_map(http_rules).map(rule).collect())
     };
-    let tls_option = (front.is_tcp && front.has_tls && !options.passthrough).then(|| tls_option(plan));
-    let tls = front.has_tls.then(|| PublicTls {
+    let tls_option = (frontend.is_tcp && frontend.has_tls && !options.passthrough).then(|| tls_option(plan));
+    let tls = frontend.has_tls.then(|| PublicTls {
         secret_name: options.cert_secret_name(),
         cert_resolver: options.cert_resolver.as_deref(),
         options: tls_option.as_ref().map(|_| Reference { name: plan.name.clone(), namespace: None }),
         passthrough: options.passthrough.then_some(true),
     });
-    let route = document(kind, plan.route_metadata(0), IngressRoute { entry_points: &front.entry_points, routes, tls });
+    let route =
+        document(kind, plan.route_metadata(0), IngressRoute { entry_points: &frontend.entry_points, routes, tls });
     tls_option.into_iter().chain([route]).collect()
 }
 
@@ -152,7 +153,7 @@ fn any_of(rules: impl Iterator<Item = String>) -> String {
 }
 
 /// Left alone, Traefik agrees on HTTP/2 with a browser and passes those bytes on, whatever the app speaks.
-fn tls_option(plan: &Plan) -> Document {
+fn tls_option(plan: &AppPlan) -> Document {
     let alpn_protocols = match &plan.options.alpn[..] {
         [] if plan.app.upstream.is_h2c => vec!["h2", "http/1.1"],
         [] => vec!["http/1.1"],

@@ -13,22 +13,22 @@ use crate::tls::{self, Validity};
 
 pub const DAY: u64 = 24 * 3600;
 const LIFETIME: u64 = 20 * 365 * DAY;
-/// A Pi has no battery: it wakes up on the day it was last on, or on the day its image was built.
+/// Certificates are backdated, since a Pi boots with the date of its last shutdown or of its image.
 const BACKDATING: u64 = 365 * DAY;
 
-/// In PEM.
+/// A certificate and its key, in PEM.
 pub struct Credentials {
     pub cert: String,
     pub key: String,
     pub validity: Validity,
 }
 
-pub struct Authority {
+pub struct CertificateAuthority {
     pub credentials: Credentials,
     issuer: Issuer<'static, KeyPair>,
 }
 
-impl Authority {
+impl CertificateAuthority {
     pub fn new(now: u64) -> Result<Self, Fault> {
         let key = KeyPair::generate().map_err(cannot_sign)?;
         let validity = Validity { not_before: now - BACKDATING, not_after: now + LIFETIME };

@@ -6,7 +6,7 @@ pub mod secrets;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use authority::{Authority, DAY};
+use authority::{CertificateAuthority, DAY};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use secrets::Placement;
 
@@ -48,8 +48,8 @@ pub fn write(out: &Path, action: Action, days: u64, placement: Placement, now: S
     }
     let folder = Folder::open(out, 0o700)?;
     let authority = match action {
-        Action::Renew => Authority::load(&out.join("ca.crt"), &out.join("ca.key"), now)?,
-        Action::Create | Action::Replace => Authority::new(now)?,
+        Action::Renew => CertificateAuthority::load(&out.join("ca.crt"), &out.join("ca.key"), now)?,
+        Action::Create | Action::Replace => CertificateAuthority::new(now)?,
     };
     let ca = &authority.credentials;
     let server = authority.issue(SERVER_NAME, ServerAuth, now, days)?;

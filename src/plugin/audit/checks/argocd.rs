@@ -1,10 +1,10 @@
 //! `argocd-excluded-slice`.
 
-use super::{Outcome, Snapshot};
+use super::{CheckResults, Snapshot};
 use crate::plugin::gitops::argocd::APPLICATION;
 use crate::plugin::object::{Meta, Object, find, string};
 
-pub fn check(snapshot: &Snapshot, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     let in_scope = |application: &&Object| snapshot.namespace.as_ref().is_none_or(|name| touches(application, name));
     for application in out.read(&snapshot.applications).unwrap_or_default().iter().filter(in_scope) {
         for condition in find(&application.status, "conditions") {

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::services::{ServiceView, views};
-use super::{Outcome, Snapshot};
+use super::{CheckResults, Snapshot};
 use crate::plugin::output::some_of;
-use crate::plugin::routes::{Backend, Port};
+use crate::plugin::routes::{BackendPort, BackendRef};
 
-pub fn check(snapshot: &Snapshot, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     let Some(audited) = out.read(&snapshot.services) else { return };
     let mut services: HashMap<_, _> = views(audited).map(|service| (service.key(), service)).collect();
     let mut unseen_namespaces = HashSet::new();
@@ -21,7 +21,7 @@ pub fn check(snapshot: &Snapshot, out: &mut Outcome) {
 
     for listed in &snapshot.routes {
         for route in out.read(listed).unwrap_or_default() {
-            for Backend { service: target, port } in &route.backends {
+            for BackendRef { service: target, port } in &route.backends {
                 match (services.get(&(target.namespace.as_str(), target.name.as_str())), port) {
                     (None, _) if !unseen_namespaces.contains(&target.namespace) => {
                         out.report(route.object.clone(), format!("It points at {target}, which does not exist."))
@@ -38,12 +38,14 @@ pub fn check(snapshot: &Snapshot, out: &mut Outcome) {
     }
 }
 
-fn offers(service: ServiceView, wanted: &Port) -> bool {
+fn offers(service: ServiceView, wanted: &BackendPort) -> bool {
     let mut ports = service.ports().iter();
     match wanted {
         // An ExternalName Service need not declare its ports.
-        Port::Number(number) => service.has_type("ExternalName") || ports.any(|port| i64::from(port.port) == *number),
-        Port::Name(name) => ports.any(|port| port.name.as_ref() == Some(name)),
+        BackendPort::Number(number) => {
+            service.has_type("ExternalName") || ports.any(|port| i64::from(port.port) == *number)
+        }
+        BackendPort::Name(name) => ports.any(|port| port.name.as_ref() == Some(name)),
     }
 }
 

@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::ServicePort;
 use serde_json::{Value, json};
 
 use super::services::{ServiceView, views};
-use super::{Kubectl, Outcome, Snapshot};
+use super::{CheckResults, Kubectl, Snapshot};
 use crate::plugin::managers;
 use crate::plugin::object::Meta;
 
-pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     let services = out.read(&snapshot.services).unwrap_or_default();
     let names: HashSet<_> = views(services).map(ServiceView::key).collect();
     // Pods that also have an undisputed LoadBalancer do not depend on the disputed one.

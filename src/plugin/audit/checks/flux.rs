@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Check, Kubectl, Outcome, Snapshot};
+use super::{CheckId, CheckResults, Kubectl, Snapshot};
 use crate::plugin::audit::finding::Reason;
 use crate::plugin::gitops::flux::{self, KUSTOMIZATION, NO_RECONCILE, OWNER_NAME, OWNER_NAMESPACE};
 use crate::plugin::object::{Live, Meta, ObjectRef};
 
-pub fn orphans(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn orphans(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     for (live, problem) in find_orphans(snapshot, out) {
         let finding = out.report(live.object.clone(), problem);
         if may_hold_data(snapshot, &live.object) {
@@ -22,9 +22,9 @@ pub fn orphans(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
     }
 }
 
-pub fn paused(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
-    // Knowing the orphans only improves the remedy, so their gaps are not this check's.
-    let orphans = find_orphans(snapshot, &mut Outcome::new(Check::FluxOrphan));
+pub fn paused(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
+    // Knowing the orphans only improves the remedy, so a failure to list them is not reported here.
+    let orphans = find_orphans(snapshot, &mut CheckResults::new(CheckId::FluxOrphan));
     let orphans: HashSet<_> = orphans.iter().map(|(live, _)| &live.object).collect();
     for live in marked(snapshot, out).into_iter().filter(|live| NO_RECONCILE.is_on(&live.meta)) {
         let finding = out.report(live.object.clone(), "It is still marked `reconcile: disabled`.".into());
@@ -42,12 +42,12 @@ pub fn paused(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
 }
 
 /// Controllers copy labels and annotations to the objects that they make, so those are left out.
-fn marked<'a>(snapshot: &'a Snapshot, out: &mut Outcome) -> Vec<&'a Live> {
+fn marked<'a>(snapshot: &'a Snapshot, out: &mut CheckResults) -> Vec<&'a Live> {
     let objects = snapshot.flux_objects.iter().flat_map(|listed| out.read(listed).unwrap_or_default());
     objects.filter(|live| !live.meta.is_dependent() && live.meta.deletion_timestamp.is_none()).collect()
 }
 
-fn find_orphans<'a>(snapshot: &'a Snapshot, out: &mut Outcome) -> Vec<(&'a Live, String)> {
+fn find_orphans<'a>(snapshot: &'a Snapshot, out: &mut CheckResults) -> Vec<(&'a Live, String)> {
     let mut seen_namespaces = HashSet::new();
     let mut inventories: HashMap<ObjectRef, Option<BTreeSet<ObjectRef>>> = HashMap::new();
     for (namespace, listed) in &snapshot.kustomizations {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::services::{ServiceView, views};
-use super::{Kubectl, Outcome, Snapshot};
+use super::{CheckResults, Kubectl, Snapshot};
 use crate::plugin::audit::finding::Reason;
 use crate::plugin::object::{Meta, SERVICE, all, entry};
 use crate::plugin::output::some_of;
@@ -12,7 +12,7 @@ const OPENSTACK_ID: &str = "loadbalancer.openstack.org/load-balancer-id";
 /// Left by Kubernetes' own service controller, which drives k3s's ServiceLB and the clouds' load balancers.
 const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
-pub fn client_address(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn client_address(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     let Some(services) = out.read(&snapshot.services) else { return };
     // Only a Service that takes traffic from outside has the policy.
     let exposed = views(services).filter(|service| service.spec.external_traffic_policy.is_some());
@@ -50,11 +50,11 @@ fn is_traefik(service: ServiceView) -> bool {
     apps.flatten().chain([service.meta.name()]).any(|name| name.split('-').any(|word| word == "traefik"))
 }
 
-fn load_balancers<'a>(snapshot: &'a Snapshot, out: &mut Outcome) -> Vec<ServiceView<'a>> {
+fn load_balancers<'a>(snapshot: &'a Snapshot, out: &mut CheckResults) -> Vec<ServiceView<'a>> {
     views(out.read(&snapshot.services).unwrap_or_default()).filter(|service| service.has_type("LoadBalancer")).collect()
 }
 
-pub fn node_ports(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn node_ports(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     for service in load_balancers(snapshot, out) {
         let open = service.ports().iter().enumerate().filter_map(|(index, port)| Some((index, port.node_port?)));
         let (indexes, numbers): (Vec<_>, Vec<_>) = open.unzip();
@@ -86,7 +86,7 @@ pub fn node_ports(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
     }
 }
 
-pub fn pending(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn pending(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     for service in load_balancers(snapshot, out).into_iter().filter(|service| !service.has_address) {
         let finding = out.report(service.object(), "It has not been given an address.".into());
         finding.advise(format!(

@@ -10,28 +10,28 @@ mod services;
 mod stale;
 mod wiring;
 
-use super::check_id::Check;
-use super::finding::Outcome;
+use super::check_id::CheckId;
+use super::finding::CheckResults;
 use super::snapshot::Snapshot;
 use crate::plugin::shell::Kubectl;
 
-pub fn run(check: Check, snapshot: &Snapshot, kubectl: &Kubectl) -> Outcome {
-    let mut outcome = Outcome::new(check);
-    let out = &mut outcome;
+pub fn run(check: CheckId, snapshot: &Snapshot, kubectl: &Kubectl) -> CheckResults {
+    let mut results = CheckResults::new(check);
+    let out = &mut results;
     match check {
-        Check::EndpointWiring => {
+        CheckId::EndpointWiring => {
             wiring::check(snapshot, kubectl, out);
             backends::check(snapshot, out);
         }
-        Check::StalePodEndpoints => stale::check(snapshot, kubectl, out),
-        Check::ClientAddressLost => load_balancers::client_address(snapshot, kubectl, out),
-        Check::FluxOrphan => flux::orphans(snapshot, kubectl, out),
-        Check::FluxPaused => flux::paused(snapshot, kubectl, out),
-        Check::ArgocdExcludedSlice => argocd::check(snapshot, out),
-        Check::LoadbalancerNodePorts => load_balancers::node_ports(snapshot, kubectl, out),
-        Check::ContestedService => contested::check(snapshot, kubectl, out),
-        Check::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
-        Check::SharedSecret => secrets::check(snapshot, out),
+        CheckId::StalePodEndpoints => stale::check(snapshot, kubectl, out),
+        CheckId::ClientAddressLost => load_balancers::client_address(snapshot, kubectl, out),
+        CheckId::FluxOrphan => flux::orphans(snapshot, kubectl, out),
+        CheckId::FluxPaused => flux::paused(snapshot, kubectl, out),
+        CheckId::ArgocdExcludedSlice => argocd::check(snapshot, out),
+        CheckId::LoadbalancerNodePorts => load_balancers::node_ports(snapshot, kubectl, out),
+        CheckId::ContestedService => contested::check(snapshot, kubectl, out),
+        CheckId::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
+        CheckId::SharedSecret => secrets::check(snapshot, out),
     }
-    outcome
+    results
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::core::ObjectMeta;
 
-use super::{Outcome, Snapshot};
+use super::{CheckResults, Snapshot};
 use crate::plugin::managers;
 use crate::plugin::output::some_of;
 
-pub fn check(snapshot: &Snapshot, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     for secret in out.read(&snapshot.secrets).unwrap_or_default() {
         let keys = keys_by_manager(&secret.meta);
         // Managers that all write the same keys have nothing to lose to each other.

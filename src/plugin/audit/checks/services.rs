@@ -13,7 +13,7 @@ pub const SLICE_CONTROLLER: &str = "endpointslice-controller.k8s.io";
 const MIRRORING_CONTROLLER: &str = "endpointslicemirroring-controller.k8s.io";
 
 /// A namespace and a name.
-pub type Key<'a> = (&'a str, &'a str);
+pub type ServiceKey<'a> = (&'a str, &'a str);
 
 #[derive(Clone, Copy)]
 pub struct ServiceView<'a> {
@@ -31,7 +31,7 @@ pub fn views(services: &[Service]) -> impl Iterator<Item = ServiceView<'_>> {
 }
 
 impl<'a> ServiceView<'a> {
-    pub fn key(self) -> Key<'a> {
+    pub fn key(self) -> ServiceKey<'a> {
         (self.meta.namespace(), self.meta.name())
     }
 
@@ -53,7 +53,7 @@ impl<'a> ServiceView<'a> {
 }
 
 /// Slices, by the Service that their label names.
-pub struct SliceIndex<'a>(HashMap<Key<'a>, Vec<&'a EndpointSlice>>);
+pub struct SliceIndex<'a>(HashMap<ServiceKey<'a>, Vec<&'a EndpointSlice>>);
 
 impl<'a> SliceIndex<'a> {
     pub fn new(slices: &'a [EndpointSlice]) -> Self {

@@ -7,12 +7,12 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::json;
 
 use super::services::{MANAGED_BY, SLICE_CONTROLLER, ServiceView, SliceIndex, is_hand_written, views};
-use super::{Kubectl, Outcome, Snapshot};
+use super::{CheckResults, Kubectl, Snapshot};
 use crate::plugin::managers;
 use crate::plugin::object::{ENDPOINTS, Meta, SERVICE, SERVICE_NAME, all};
 use crate::plugin::output::some_of;
 
-pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     let lists = (out.read(&snapshot.services), out.read(&snapshot.slices), out.read(&snapshot.endpoints));
     let (Some(services), Some(slices), Some(endpoints)) = lists else { return };
     let index = SliceIndex::new(slices);
@@ -45,7 +45,7 @@ pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
     }
 }
 
-fn selector_kept(service: ServiceView, slice: &EndpointSlice, kubectl: &Kubectl, out: &mut Outcome) {
+fn selector_kept(service: ServiceView, slice: &EndpointSlice, kubectl: &Kubectl, out: &mut CheckResults) {
     let problem = format!("It has both a selector and the hand-written EndpointSlice {}.", slice.metadata.name());
     let finding = out.report(service.object(), problem);
     finding.advise("If the slice is the real backend, remove the selector and then the endpoints that it made.");

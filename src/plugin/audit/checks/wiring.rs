@@ -7,11 +7,11 @@ use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::services::{Key, ServiceView, SliceIndex, is_hand_written, views};
-use super::{Kubectl, Outcome, Snapshot};
+use super::services::{ServiceKey, ServiceView, SliceIndex, is_hand_written, views};
+use super::{CheckResults, Kubectl, Snapshot};
 use crate::plugin::object::{Meta, SERVICE_NAME, SLICE, all};
 
-pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
+pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     let (Some(services), Some(slices)) = (out.read(&snapshot.services), out.read(&snapshot.slices)) else { return };
     let index = SliceIndex::new(slices);
     let strays = strays(slices, &views(services).map(ServiceView::key).collect());
@@ -36,7 +36,10 @@ pub fn check(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut Outcome) {
 }
 
 /// Slices that belong to no Service, by the Service that their name suggests: `web` or `web-1` suggests `web`.
-fn strays<'a>(slices: &'a [EndpointSlice], services: &HashSet<Key>) -> HashMap<Key<'a>, Vec<&'a EndpointSlice>> {
+fn strays<'a>(
+    slices: &'a [EndpointSlice],
+    services: &HashSet<ServiceKey>,
+) -> HashMap<ServiceKey<'a>, Vec<&'a EndpointSlice>> {
     let mut strays: HashMap<_, Vec<_>> = HashMap::new();
     for slice in slices.iter().filter(|slice| is_hand_written(slice)) {
         let (namespace, name) = (slice.metadata.namespace(), slice.metadata.name());
@@ -50,7 +53,7 @@ fn strays<'a>(slices: &'a [EndpointSlice], services: &HashSet<Key>) -> HashMap<K
     strays
 }
 
-fn no_slice(service: ServiceView, strays: &[&EndpointSlice], kubectl: &Kubectl, out: &mut Outcome) {
+fn no_slice(service: ServiceView, strays: &[&EndpointSlice], kubectl: &Kubectl, out: &mut CheckResults) {
     let label = format!("{SERVICE_NAME}={}", service.meta.name());
     let finding =
         out.report(service.object(), format!("It has no selector, and no EndpointSlice is labelled {label}."));
@@ -69,7 +72,7 @@ fn port_name(
     port: &ServicePort,
     slices: &[&EndpointSlice],
     kubectl: &Kubectl,
-    out: &mut Outcome,
+    out: &mut CheckResults,
 ) {
     let name = name_of(&port.name);
     if slices.iter().flat_map(|slice| all(&slice.ports)).any(|offered| name_of(&offered.name) == name) {
@@ -108,7 +111,7 @@ fn has_ready_endpoint(slice: &EndpointSlice) -> bool {
     slice.endpoints.iter().any(|endpoint| endpoint.conditions.as_ref().is_some_and(|state| state.ready == Some(true)))
 }
 
-fn none_ready(service: ServiceView, slices: &[&EndpointSlice], kubectl: &Kubectl, out: &mut Outcome) {
+fn none_ready(service: ServiceView, slices: &[&EndpointSlice], kubectl: &Kubectl, out: &mut CheckResults) {
     let finding = out.report(service.object(), "None of its endpoints says `ready: true`.".into());
     finding.advise("List the backend's address in the slice and mark it ready; nothing does that for you.");
     for slice in slices.iter().filter(|slice| is_hand_written(slice) && !slice.endpoints.is_empty()) {

@@ -8,10 +8,15 @@ use socket2::{Domain, Socket, Type};
 use crate::policy::peers::AllowList;
 use crate::settings::Listen;
 use crate::sys::interfaces::Interfaces;
-use crate::tools::doctor::facts::{Binding, Entry, Machine};
+use crate::tools::doctor::facts::{Binding, ListenEntry, Machine};
 
 /// `lists` decide which of an interface's address families count.
-pub fn entries(listens: &[Listen], lists: &[AllowList], interfaces: &Interfaces, machine: &Machine) -> Vec<Entry> {
+pub fn entries(
+    listens: &[Listen],
+    lists: &[AllowList],
+    interfaces: &Interfaces,
+    machine: &Machine,
+) -> Vec<ListenEntry> {
     let is_useful = |ip: &IpAddr| lists.iter().any(|list| list.has_family_of(*ip));
     let entry = |listen: &Listen| {
         let addresses = match listen {
@@ -22,7 +27,7 @@ pub fn entries(listens: &[Listen], lists: &[AllowList], interfaces: &Interfaces,
             Listen::Systemd(_) => Vec::new(),
         };
         let addresses = addresses.into_iter().map(|address| (address, binding(address, machine))).collect();
-        Entry { listen: listen.clone(), addresses }
+        ListenEntry { listen: listen.clone(), addresses }
     };
     listens.iter().map(entry).collect()
 }
@@ -37,7 +42,7 @@ fn binding(address: SocketAddr, machine: &Machine) -> Binding {
     match error.kind() {
         ErrorKind::AddrInUse => Binding::Taken,
         ErrorKind::AddrNotAvailable => Binding::Missing,
-        // A port below 1024 is not ours to try, but the kernel's table tells as well.
+        // Only root may bind a port below 1024, so fall back on the kernel's socket table.
         ErrorKind::PermissionDenied if machine.sockets().any(|socket| socket.overlaps(address)) => Binding::Taken,
         ErrorKind::PermissionDenied if machine.sockets.is_ok() => Binding::Free,
         _ => Binding::Unknown(error.to_string()),

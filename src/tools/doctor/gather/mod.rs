@@ -1,10 +1,10 @@
-//! All the looking. Nothing is contacted but the control socket and each app's upstream.
+//! Collects the facts, and does all of doctor's I/O. Nothing is contacted but the control socket and each app's upstream.
 
+mod host_probe;
 mod listen;
 mod processes;
+mod protocol_probe;
 mod request;
-mod speech;
-mod survey;
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -18,8 +18,8 @@ use rustix::io::Errno;
 use tokio::time::timeout;
 
 use self::request::PROBE_TIMEOUT;
-use super::facts::{AppFacts, Machine, Probe, Proxy, Reach, Speech, TlsFacts};
-use super::known;
+use super::facts::{AppFacts, Machine, Probe, Protocol, Proxy, Reachability, TlsFacts};
+use super::known_apps;
 use crate::control::client as control;
 use crate::policy::peers::AllowList;
 use crate::proxy::upstream::dial;
@@ -41,13 +41,14 @@ pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> i
         metrics: Vec::new(),
     };
     let interfaces = interfaces.unwrap_or_default();
-    let lists: Vec<AllowList> = settings.apps.iter().map(|app| settings.allow_list(app, &machine.filed())).collect();
+    let lists: Vec<AllowList> =
+        settings.apps.iter().map(|app| settings.allow_list(app, &machine.allow_file_entries())).collect();
     machine.metrics = listen::entries(&settings.metrics_listen, &lists, &interfaces, &machine);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let start = |app: &Arc<AppSettings>| {
         let holders = machine.sockets().filter(|socket| socket.serves(&app.upstream)).flat_map(|s| &s.holders);
-        let known = holders.filter_map(|holder| known::by_program(&holder.name)).next();
+        let known = holders.filter_map(|holder| known_apps::by_program(&holder.name)).next();
         runtime.spawn(reach(app.clone(), Probe { known, ..Probe::default() }, may_probe_tcp))
     };
     let probes: Vec<_> = settings.apps.iter().map(start).collect();
@@ -78,34 +79,34 @@ fn ask_proxy(socket: Option<&Path>) -> Proxy {
     }
 }
 
-async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> Reach {
+async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> Reachability {
     if app.upstream.target == Target::Echo {
-        return Reach::BuiltIn;
+        return Reachability::BuiltIn;
     }
     let stream = match timeout(PROBE_TIMEOUT, dial::once(&app)).await {
         Ok(Ok(stream)) => stream,
-        Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reach::Forbidden,
-        Ok(Err(failure)) => return Reach::Down(failure.detail),
-        Err(_) => return Reach::Down("no answer in time".into()),
+        Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reachability::Forbidden,
+        Ok(Err(failure)) => return Reachability::Down(failure.detail),
+        Err(_) => return Reachability::Down("no answer in time".into()),
     };
     if matches!(app.upstream.target, Target::Unix(_)) {
         probe.process = processes::behind(&stream);
-        probe.known = probe.process.as_ref().and_then(|process| known::by_program(&process.name));
+        probe.known = probe.process.as_ref().and_then(|process| known_apps::by_program(&process.name));
     }
     drop(stream);
     if app.mode == Mode::Tcp {
         if may_probe_tcp {
-            probe.speech = Some(speech::of_tcp_app(&app).await);
+            probe.protocol = Some(protocol_probe::of_tcp_app(&app).await);
         }
-        return Reach::Up(probe);
+        return Reachability::Up(probe);
     }
-    probe.surveys = survey::each_host(&app, &mut probe.known).await;
-    let speech = speech::of_http_app(&app, &probe.surveys).await;
-    if speech != Speech::expected_of(&app.upstream) {
-        probe.surveys.clear();
+    probe.host_probes = host_probe::each_host(&app, &mut probe.known).await;
+    let protocol = protocol_probe::of_http_app(&app, &probe.host_probes).await;
+    if protocol != Protocol::expected_of(&app.upstream) {
+        probe.host_probes.clear();
     }
-    probe.speech = Some(speech);
-    Reach::Up(probe)
+    probe.protocol = Some(protocol);
+    Reachability::Up(probe)
 }
 
 fn is_forbidden(target: &Target) -> bool {
@@ -113,7 +114,7 @@ fn is_forbidden(target: &Target) -> bool {
 }
 
 fn tls_facts(files: &TlsFiles) -> TlsFacts {
-    // Without the key, the leaf can only be taken to come first.
+    // Without the key to match it by, assume that the leaf is the first certificate.
     let first = || Validity::of(tls::certificates(&files.cert).ok()?.first()?);
     TlsFacts {
         faults: tls::faults(files).into_iter().map(|(_, fault)| fault).collect(),

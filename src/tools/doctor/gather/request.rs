@@ -18,9 +18,9 @@ use crate::policy::peers::{AllowList, Peer};
 use crate::policy::request::{self, Verdict};
 use crate::proxy::upstream::{Connection, dial};
 use crate::settings::AppSettings;
-use crate::tools::doctor::answer::{Answer, Ending};
+use crate::tools::doctor::response::{ProbeResponse, ResponseKind};
 
-/// From the ranges kept for documentation. They are only ever named in headers.
+/// Addresses from the documentation ranges. They appear only in headers, and are never contacted.
 pub const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
 const NODE: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 
@@ -34,41 +34,45 @@ pub struct Visit<'a> {
     pub app: &'a AppSettings,
     pub site: &'a Site,
     pub rules: &'a HttpRules,
-    /// What a page's own script would add.
+    /// Extra request headers, such as the CSRF token that a page's script would send.
     pub headers: &'a HeaderMap,
-    /// Takes the forwarded headers off again.
+    /// Whether to send the request without forwarded headers.
     pub is_bare: bool,
     pub deadline: Instant,
 }
 
 impl Visit<'_> {
     /// Follows the redirects that stay on the site.
-    pub async fn follow(self, path: &str) -> Answer {
+    pub async fn follow(self, path: &str) -> ProbeResponse {
         let (mut target, mut redirects) = (path.to_owned(), 0);
         loop {
             let path = target.split('?').next().unwrap_or_default().to_owned();
-            let mut answer =
-                Answer { path, was_redirected: redirects > 0, ending: Ending::Broken, ..Answer::default() };
+            let mut response = ProbeResponse {
+                path,
+                was_redirected: redirects > 0,
+                kind: ResponseKind::Broken,
+                ..ProbeResponse::default()
+            };
             let limit = self.deadline.min(Instant::now() + PROBE_TIMEOUT);
-            // A stream never ends, so a time-out after the head is no failure.
-            if timeout_at(limit, self.get(&target, &mut answer)).await.is_err() && !answer.has_status() {
-                answer.ending = Ending::TimedOut;
+            // A streamed body never ends, so a timeout after the response headers is no failure.
+            if timeout_at(limit, self.get(&target, &mut response)).await.is_err() && !response.has_status() {
+                response.kind = ResponseKind::TimedOut;
             }
-            match self.next_target(&target, &mut answer) {
+            match self.next_target(&target, &mut response) {
                 Some(next) if redirects < MAX_REDIRECTS => (target, redirects) = (next, redirects + 1),
-                _ => return answer,
+                _ => return response,
             }
         }
     }
 
-    async fn get(self, target: &str, answer: &mut Answer) -> Option<()> {
+    async fn get(self, target: &str, response: &mut ProbeResponse) -> Option<()> {
         let request = self.request(target.parse().ok()?)?;
         let stream = dial::once(self.app).await.ok()?;
         let mut connection = Connection::open(stream, self.app.upstream.is_h2c).await.ok()?;
         let (head, mut body) = connection.send(request, false).await.ok()?.into_parts();
-        (answer.ending, answer.status, answer.headers) = (Ending::Answered, head.status, head.headers);
-        while answer.body.len() < MAX_BODY {
-            answer.body += &String::from_utf8_lossy(body.frame().await?.ok()?.data_ref()?);
+        (response.kind, response.status, response.headers) = (ResponseKind::Answered, head.status, head.headers);
+        while response.body.len() < MAX_BODY {
+            response.body += &String::from_utf8_lossy(body.frame().await?.ok()?.data_ref()?);
         }
         Some(())
     }
@@ -105,16 +109,16 @@ impl Visit<'_> {
         Some(Request::from_parts(head, body))
     }
 
-    /// Where a redirect leads on this site. Of any other, the answer's ending tells.
-    fn next_target(self, target: &str, answer: &mut Answer) -> Option<String> {
-        let location = answer.headers.get(header::LOCATION).filter(|_| answer.status.is_redirection())?;
+    /// The target of a redirect within this site. Any other redirect is recorded in `response.kind`.
+    fn next_target(self, target: &str, response: &mut ProbeResponse) -> Option<String> {
+        let location = response.headers.get(header::LOCATION).filter(|_| response.status.is_redirection())?;
         let location = location.to_str().ok()?.split('#').next()?;
         let location = match location.starts_with("//") {
             true => format!("{}:{location}", self.site.scheme.as_str()),
             false => location.to_owned(),
         };
         let Some((scheme, authority, rest)) = split_url(location.as_bytes()) else {
-            let folder = if location.starts_with('/') { "" } else { &answer.path[..=answer.path.rfind('/')?] };
+            let folder = if location.starts_with('/') { "" } else { &response.path[..=response.path.rfind('/')?] };
             return Some(format!("{folder}{}", location.trim_start_matches("./"))).filter(|t| t.parse::<Uri>().is_ok());
         };
         let own = self.rules.upstream_site.as_ref();
@@ -122,10 +126,10 @@ impl Visit<'_> {
         let next = format!("/{}", String::from_utf8_lossy(rest).trim_start_matches('/'));
         let is_here = is_public || own.is_some_and(|own| own.host() == authority.text);
         let origin = format!("{}://{}", scheme.as_str(), authority.text);
-        answer.ending = if !is_here {
-            if authority.is_local() { Ending::ToLoopback(origin) } else { Ending::Away(origin) }
-        } else if next == target && scheme == Scheme::Https && !answer.headers.contains_key(header::SET_COOKIE) {
-            Ending::ToItself
+        response.kind = if !is_here {
+            if authority.is_local() { ResponseKind::ToLoopback(origin) } else { ResponseKind::ToOtherSite(origin) }
+        } else if next == target && scheme == Scheme::Https && !response.headers.contains_key(header::SET_COOKIE) {
+            ResponseKind::ToItself
         } else {
             return Some(next).filter(|next| next.parse::<Uri>().is_ok());
         };

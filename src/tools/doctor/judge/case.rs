@@ -3,8 +3,8 @@
 use crate::control::status::AppStatus;
 use crate::policy::host::Site;
 use crate::settings::{AppSettings, Settings};
-use crate::tools::doctor::facts::{AppFacts, Machine, Probe, Reach};
-use crate::tools::doctor::known::{Advice, Known};
+use crate::tools::doctor::facts::{AppFacts, Machine, Probe, Reachability};
+use crate::tools::doctor::known_apps::{Advice, KnownApp};
 
 pub struct Case<'a> {
     pub settings: &'a Settings,
@@ -15,10 +15,10 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub fn probe(&self) -> Option<&Probe> {
-        if let Reach::Up(probe) = &self.facts.upstream { Some(probe) } else { None }
+        if let Reachability::Up(probe) = &self.facts.upstream { Some(probe) } else { None }
     }
 
-    pub fn known(&self) -> Option<&'static Known> {
+    pub fn known(&self) -> Option<&'static KnownApp> {
         self.probe()?.known
     }
 
@@ -35,7 +35,7 @@ impl Case<'_> {
     }
 
     /// The app's own setting if it is known, else the general advice.
-    pub fn advice(&self, pick: fn(&Known) -> Advice, general: &str, site: Option<&Site>) -> (String, String) {
+    pub fn advice(&self, pick: fn(&KnownApp) -> Advice, general: &str, site: Option<&Site>) -> (String, String) {
         let (words, literal) = self.known().map(pick).filter(|(words, _)| !words.is_empty()).unwrap_or((general, ""));
         let port = self.app.upstream.addresses().first().map_or("PORT".into(), |address| address.port().to_string());
         let site = site.filter(|_| !self.app.http.public_urls.is_empty());

@@ -6,13 +6,13 @@ use std::net::SocketAddr;
 use super::case::Case;
 use crate::settings::Listen;
 use crate::text;
-use crate::tools::doctor::facts::{Binding, Entry, Machine};
+use crate::tools::doctor::facts::{Binding, ListenEntry, Machine};
 use crate::tools::doctor::line::{Check, Line};
 
 const CHECK: Check = Check::ListenAddress;
 
 /// `case` is `None` for `metrics_listen`.
-pub fn lines(entry: &Entry, machine: &Machine, case: Option<&Case>) -> Vec<Line> {
+pub fn lines(entry: &ListenEntry, machine: &Machine, case: Option<&Case>) -> Vec<Line> {
     let listen = &entry.listen;
     match listen {
         Listen::Systemd(_) => {
@@ -67,7 +67,7 @@ fn of_address(address: SocketAddr, binding: &Binding, machine: &Machine, case: O
     }
 }
 
-/// The running proxy's own reason for not serving a place.
+/// The running proxy's reason for not listening on this address or socket.
 fn why_waiting<'a>(case: Option<&'a Case>, place: impl Display) -> Option<&'a String> {
     let place = format!("{place} ");
     case?.status()?.waiting.iter().find(|why| why.contains(&place))
@@ -93,7 +93,7 @@ fn taken(address: SocketAddr, machine: &Machine, case: Option<&Case>) -> Line {
         let remedy = "Make it listen on loopback only, as under loopback_only. That frees the port on this address.";
         return CHECK.fault(format!("{address} is taken by {} itself", case.name()), remedy);
     }
-    // It may be a proxy that we could not ask.
+    // The socket may belong to a doorstep whose control socket we could not reach.
     if machine.status().is_none() && socket.address == address {
         if let Some(process) = socket.doorstep() {
             return CHECK.ok(format!("doorstep (pid {}) listens on {address}", process.pid));

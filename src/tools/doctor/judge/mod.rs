@@ -1,4 +1,4 @@
-//! From facts to lines. Nothing here reads a socket, a file or the clock.
+//! The checks, which turn facts into the lines of the report. Nothing here reads a socket, a file or the clock.
 
 mod case;
 mod exposure;
@@ -6,13 +6,13 @@ mod listen;
 mod login;
 mod machine;
 mod peers;
-mod rebuffs;
+mod rejections;
 mod tls;
 mod upstream;
 mod wording;
 
 use self::case::Case;
-use super::facts::{AppFacts, Machine, Reach, Survey};
+use super::facts::{AppFacts, HostProbe, Machine, Reachability};
 use super::line::{Check, Line};
 use crate::settings::{Mode, Settings};
 
@@ -30,7 +30,7 @@ fn app_lines(case: &Case) -> Vec<Line> {
     let of_entry = |entry| listen::lines(entry, case.machine, Some(case));
     let mut lines: Vec<_> = case.facts.entries.iter().flat_map(of_entry).collect();
     lines.push(upstream::up(case));
-    if !matches!(case.facts.upstream, Reach::BuiltIn) {
+    if !matches!(case.facts.upstream, Reachability::BuiltIn) {
         lines.push(exposure::line(case));
         if case.app.mode == Mode::Tcp {
             lines.push(upstream::tcp_mode(case));
@@ -46,16 +46,17 @@ fn app_lines(case: &Case) -> Vec<Line> {
 }
 
 fn http_lines(case: &Case) -> Vec<Line> {
-    let surveys = case.probe().map_or(&[][..], |probe| &probe.surveys);
-    if surveys.is_empty() {
+    let host_probes = case.probe().map_or(&[][..], |probe| &probe.host_probes);
+    if host_probes.is_empty() {
         let checks = [Check::PublicHost, Check::ForwardedHeaders, Check::AnonymousAccess];
         return checks.map(|check| check.unchecked("needs an app that answers HTTP")).into();
     }
-    let worst =
-        |judge: fn(&Case, &Survey) -> Line| surveys.iter().rev().map(|s| judge(case, s)).max_by_key(|l| l.result);
-    let mut lines: Vec<_> = surveys.iter().map(|survey| rebuffs::host(case, survey)).collect();
+    let worst = |judge: fn(&Case, &HostProbe) -> Line| {
+        host_probes.iter().rev().map(|s| judge(case, s)).max_by_key(|l| l.result)
+    };
+    let mut lines: Vec<_> = host_probes.iter().map(|host_probe| rejections::host(case, host_probe)).collect();
     lines.dedup();
-    lines.extend(worst(rebuffs::forwarded));
+    lines.extend(worst(rejections::forwarded));
     lines.extend(worst(login::anonymous));
     lines
 }

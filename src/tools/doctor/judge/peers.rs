@@ -16,7 +16,7 @@ const LATELY_SECONDS: u64 = 3600;
 const SHOWN: usize = 8;
 
 pub fn lines(case: &Case) -> Vec<Line> {
-    let list = case.settings.allow_list(case.app, &case.machine.filed());
+    let list = case.settings.allow_list(case.app, &case.machine.allow_file_entries());
     let mut lines =
         vec![allow_list(&list, case.app.allow.is_none() && matches!(case.machine.allow_file, Some(Err(_))))];
     if let Some(status) = case.status() {
@@ -89,17 +89,17 @@ fn client_addresses(status: &AppStatus) -> Line {
 fn refused_peers(case: &Case, list: &AllowList, status: &AppStatus) -> Line {
     let check = Check::RefusedPeers;
     let lately = status.refused_peers.iter().filter(|peer| peer.seconds_ago <= LATELY_SECONDS);
-    let (listed, strangers): (Vec<&RefusedPeer>, Vec<_>) =
+    let (listed, unlisted): (Vec<&RefusedPeer>, Vec<_>) =
         lately.partition(|peer| list.admit(Peer::new(peer.address)).is_some());
     let name = |peers: &[&RefusedPeer]| {
         let more = (peers.len() > SHOWN).then(|| format!("{} more", peers.len() - SHOWN));
         let described = |peer: &&RefusedPeer| format!("{} ({})", peer.address, counted(peer.count, "time"));
         text::list(peers.iter().take(SHOWN).map(described).chain(more))
     };
-    if strangers.is_empty() && listed.is_empty() {
+    if unlisted.is_empty() && listed.is_empty() {
         return check.ok("no peer was refused in the last hour");
     }
-    if strangers.is_empty() {
+    if unlisted.is_empty() {
         return check
             .note(format!("refused {}, now on the list", name(&listed)))
             .advise("If you have not done so since the change, run `doorstep reload`.");
@@ -109,9 +109,9 @@ fn refused_peers(case: &Case, list: &AllowList, status: &AppStatus) -> Line {
         (Some(_), None) => "make its line the top-level `allow`, and reload".into(),
         (Some(_), Some(_)) => format!("make its line the `allow` of [apps.{}], and reload", case.app.name),
     };
-    let message = format!("refused in the last hour: {}", name(&strangers));
+    let message = format!("refused in the last hour: {}", name(&unlisted));
     let line = check.risk(message, format!("To admit one, {place}:"));
-    let with_each = strangers.iter().take(SHOWN).fold(line, |line, peer| {
+    let with_each = unlisted.iter().take(SHOWN).fold(line, |line, peer| {
         line.quote(&admitting(list.listed.nets(), peer.address, case.settings.file.is_some()))
     });
     with_each.advise(
@@ -120,7 +120,7 @@ fn refused_peers(case: &Case, list: &AllowList, status: &AppStatus) -> Line {
     )
 }
 
-/// The whole setting, with one address more.
+/// The `allow` setting or flag, with `address` added.
 fn admitting(listed: &[IpNet], address: IpAddr, is_for_file: bool) -> String {
     let short =
         |net: &IpNet| if net.prefix_len() == net.max_prefix_len() { net.addr().to_string() } else { net.to_string() };
@@ -132,7 +132,7 @@ fn admitting(listed: &[IpNet], address: IpAddr, is_for_file: bool) -> String {
     }
 }
 
-/// The counts run from the proxy's start, so they may tell of something long mended.
+/// The counts run from the proxy's start, so they may reflect a problem that was fixed long ago.
 fn refused_requests(status: &AppStatus) -> Option<Line> {
     let counts = status.counts.connections_refused.iter().chain(&status.counts.requests_refused);
     let counts = counts.filter(|(reason, count)| **count > 0 && *reason != "not_allowed");

@@ -2,14 +2,14 @@
 
 use super::case::Case;
 use crate::settings::Target;
-use crate::tools::doctor::facts::{Reach, Speech};
+use crate::tools::doctor::facts::{Protocol, Reachability};
 use crate::tools::doctor::line::{Check, Line};
 
 pub fn up(case: &Case) -> Line {
     let (check, target) = (Check::UpstreamUp, &case.app.upstream.target);
     let why = match &case.facts.upstream {
-        Reach::BuiltIn => return check.note("the upstream is the built-in echo, so no real app was examined"),
-        Reach::Up(_) => {
+        Reachability::BuiltIn => return check.note("the upstream is the built-in echo, so no real app was examined"),
+        Reachability::Up(_) => {
             if let Some(running) = case.status().filter(|running| running.upstream != case.app.upstream.to_string()) {
                 let message = format!("the running proxy forwards to {}, not to {target}", running.upstream);
                 return check.fault(message, "Reload it. If that changes nothing, it was started with other settings.");
@@ -21,12 +21,12 @@ pub fn up(case: &Case) -> Line {
             return check
                 .fault(format!("this user can connect to {target}, but the running proxy cannot: {why}"), remedy);
         }
-        Reach::Forbidden => {
+        Reachability::Forbidden => {
             return check
                 .unchecked(format!("this user may not open {target}; try sudo"))
                 .advise("The user that runs doorstep must be able to write to it.");
         }
-        Reach::Down(why) => why.split(" (os error").next().unwrap_or(why),
+        Reachability::Down(why) => why.split(" (os error").next().unwrap_or(why),
     };
     let port = case.app.upstream.addresses().first().map(|address| address.port());
     let on_port = case.machine.sockets().filter(|socket| Some(socket.address.port()) == port);
@@ -57,36 +57,38 @@ pub fn up(case: &Case) -> Line {
 
 pub fn protocol(case: &Case) -> Line {
     let (check, name, target) = (Check::UpstreamProtocol, case.name(), &case.app.upstream.target);
-    let Some((probe, speech)) = case.probe().and_then(|probe| Some((probe, probe.speech.as_ref()?))) else {
+    let Some((probe, protocol)) = case.probe().and_then(|probe| Some((probe, probe.protocol.as_ref()?))) else {
         return check.unchecked("needs an app that accepts connections");
     };
     let as_tcp = "Correct the port in `upstream`. If this is the right app, pass its bytes unchanged:";
     let not_http = |message: String| check.fault(message, as_tcp).quote("mode = \"tcp\"");
-    let version = if *speech == Speech::Http1 { "HTTP/1" } else { "HTTP/2" };
-    match speech {
-        _ if *speech == Speech::expected_of(&case.app.upstream) => {
-            let answers = || probe.surveys.iter().flat_map(|survey| survey.front.answers());
-            match answers().next() {
-                Some(first) if answers().all(|answer| answer.status.is_server_error() || !answer.has_status()) => {
+    let version = if *protocol == Protocol::Http1 { "HTTP/1" } else { "HTTP/2" };
+    match protocol {
+        _ if *protocol == Protocol::expected_of(&case.app.upstream) => {
+            let responses = || probe.host_probes.iter().flat_map(|host_probe| host_probe.front.responses());
+            match responses().next() {
+                Some(first)
+                    if responses().all(|response| response.status.is_server_error() || !response.has_status()) =>
+                {
                     check.fault(format!("{name} speaks {version}, but {}", first.describe()), "Read the app's log.")
                 }
                 _ => check.ok(format!("{name} speaks {version}")),
             }
         }
-        Speech::Http1 | Speech::Http2 => {
-            let prefix = if *speech == Speech::Http2 { "h2c://" } else { "" };
+        Protocol::Http1 | Protocol::Http2 => {
+            let prefix = if *protocol == Protocol::Http2 { "h2c://" } else { "" };
             check
                 .fault(format!("{name} speaks {version}, which is not what `upstream` says"), "Set:")
                 .quote(&format!("upstream = \"{prefix}{target}\""))
         }
-        Speech::Tls => check.fault(
+        Protocol::Tls => check.fault(
             format!("{name} speaks TLS on {target}, and doorstep speaks none to an app"),
             "Turn the app's TLS off: loopback never leaves this machine. To encrypt the way from Traefik, run \
              `doorstep pair`.",
         ),
-        Speech::Other(words) => not_http(format!("{name} does not speak HTTP; it says \"{words}\"")),
-        Speech::Closes => not_http(format!("{name} closes the connection on an HTTP request")),
-        Speech::Silent => check.fault(
+        Protocol::Other(words) => not_http(format!("{name} does not speak HTTP; it says \"{words}\"")),
+        Protocol::Closes => not_http(format!("{name} closes the connection on an HTTP request")),
+        Protocol::Silent => check.fault(
             format!("{name} accepts a connection, but did not answer a GET in time"),
             "It may be starting or stuck: read its log. If it is not an HTTP app, set mode = \"tcp\".",
         ),
@@ -95,16 +97,16 @@ pub fn protocol(case: &Case) -> Line {
 
 pub fn tcp_mode(case: &Case) -> Line {
     let (check, name) = (Check::TcpMode, case.name());
-    let line = match case.probe().and_then(|probe| probe.speech.as_ref()) {
+    let line = match case.probe().and_then(|probe| probe.protocol.as_ref()) {
         None => return check.unchecked("needs an app that accepts connections"),
-        Some(Speech::Http1 | Speech::Http2) => {
+        Some(Protocol::Http1 | Protocol::Http2) => {
             let remedy = "In tcp mode no header is cleaned, so a visitor can forge X-Forwarded-For, Host or a login \
                           header, and the app sees it come from loopback. Set:";
             return check.risk(format!("{name} speaks HTTP, but the mode is tcp"), remedy).quote("mode = \"http\"");
         }
-        Some(Speech::Silent) => check.unchecked(format!("{name} did not answer a GET in time, in HTTP or otherwise")),
-        Some(Speech::Tls) => check.note(format!("{name} speaks TLS; if HTTP is inside, its headers are not cleaned")),
-        Some(Speech::Other(_) | Speech::Closes) => check.ok(format!("{name} does not answer in HTTP")),
+        Some(Protocol::Silent) => check.unchecked(format!("{name} did not answer a GET in time, in HTTP or otherwise")),
+        Some(Protocol::Tls) => check.note(format!("{name} speaks TLS; if HTTP is inside, its headers are not cleaned")),
+        Some(Protocol::Other(_) | Protocol::Closes) => check.ok(format!("{name} does not answer in HTTP")),
     };
     line.advise("Every caller looks local to the app, so it must ask loopback for a password too.")
 }

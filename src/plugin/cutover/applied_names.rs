@@ -4,32 +4,32 @@ use std::collections::HashSet;
 
 use super::facts::Facts;
 use super::plan::{Plan, Planned};
-use super::source::Source;
+use super::source::SyncSource;
 use crate::plugin::gitops::flux::OWNER_NAME;
 use crate::plugin::object::{ObjectRef, string};
 
-pub struct Placement<'a> {
+pub struct AppliedNames<'a> {
     forced_namespace: Option<&'a str>,
     default_namespace: &'a str,
     prefix: &'a str,
     suffix: &'a str,
 }
 
-impl<'a> Placement<'a> {
+impl<'a> AppliedNames<'a> {
     pub fn new(facts: &'a Facts) -> Self {
         let home = facts.object().namespace.as_str();
         let plain = Self { forced_namespace: None, default_namespace: home, prefix: "", suffix: "" };
         match &facts.source {
-            Source::Kustomization(owner) => Self {
+            SyncSource::Kustomization(owner) => Self {
                 forced_namespace: owner.spec["targetNamespace"].as_str(),
                 prefix: string(&owner.spec["namePrefix"]),
                 suffix: string(&owner.spec["nameSuffix"]),
                 ..plain
             },
-            Source::Application(owner) => {
+            SyncSource::Application(owner) => {
                 Self { default_namespace: owner.spec["destination"]["namespace"].as_str().unwrap_or(home), ..plain }
             }
-            Source::Missing(_) | Source::Manual => plain,
+            SyncSource::Missing(_) | SyncSource::Manual => plain,
         }
     }
 

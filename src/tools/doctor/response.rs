@@ -1,4 +1,4 @@
-//! What the app said to a GET, and the little of it that may be shown.
+//! The app's response to a probe, and the excerpt of it that the report may show.
 
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, HeaderMap};
@@ -6,51 +6,51 @@ use http::header::{CONTENT_TYPE, HeaderMap};
 use crate::text::printable;
 
 #[derive(Debug, Default)]
-pub struct Answer {
-    /// The path that was asked for last, without its query, which may hold a token.
+pub struct ProbeResponse {
+    /// The path of the last request, without its query, which may hold a token.
     pub path: String,
     pub was_redirected: bool,
-    pub ending: Ending,
+    pub kind: ResponseKind,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// Its start.
+    /// The start of the body.
     pub body: String,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub enum Ending {
+pub enum ResponseKind {
     #[default]
     Answered,
     /// A redirect to this origin, which only the Pi itself could follow.
     ToLoopback(String),
     /// A redirect to this foreign origin.
-    Away(String),
+    ToOtherSite(String),
     /// A redirect to the `https` URL that the visitor had typed already.
     ToItself,
-    /// The connection ended, or what came was not HTTP.
+    /// The connection closed, or the response was not HTTP.
     Broken,
     TimedOut,
 }
 
-impl Answer {
+impl ProbeResponse {
     pub fn has_status(&self) -> bool {
-        !matches!(self.ending, Ending::Broken | Ending::TimedOut)
+        !matches!(self.kind, ResponseKind::Broken | ResponseKind::TimedOut)
     }
 
-    /// Whether it could mean "not under that name" or "not through a proxy". A call for a login does not.
-    pub fn is_rebuff(&self) -> bool {
-        match self.ending {
-            Ending::Answered => matches!(self.status.as_u16(), 400 | 403 | 404 | 406 | 421 | 500..),
-            Ending::ToLoopback(_) | Ending::Broken => true,
-            Ending::Away(_) | Ending::ToItself | Ending::TimedOut => false,
+    /// Whether the app may have rejected the Host or the forwarded headers. A 401 only asks for a login.
+    pub fn is_rejection(&self) -> bool {
+        match self.kind {
+            ResponseKind::Answered => matches!(self.status.as_u16(), 400 | 403 | 404 | 406 | 421 | 500..),
+            ResponseKind::ToLoopback(_) | ResponseKind::Broken => true,
+            ResponseKind::ToOtherSite(_) | ResponseKind::ToItself | ResponseKind::TimedOut => false,
         }
     }
 
     pub fn is_accepted(&self) -> bool {
-        self.has_status() && !self.is_rebuff()
+        self.has_status() && !self.is_rejection()
     }
 
-    /// Case does not matter. `needle` is in lower case.
+    /// Whether the body contains `needle`, ignoring case. `needle` must be in lower case.
     pub fn mentions(&self, needle: &str) -> bool {
         self.body.to_ascii_lowercase().contains(needle)
     }
@@ -68,14 +68,17 @@ impl Answer {
     /// Such as `GET / gets 403 "Host check error"`. Of a page that was served, only the title is shown.
     pub fn describe(&self) -> String {
         let (path, status) = (excerpt(&self.path), self.status.as_u16());
-        match &self.ending {
-            Ending::ToLoopback(origin) | Ending::Away(origin) => format!("GET {path} redirects to {origin}"),
-            Ending::ToItself => format!("GET {path} redirects to itself"),
-            Ending::Broken => format!("GET {path} gets no HTTP answer"),
-            Ending::TimedOut => format!("GET {path} gets no answer in time"),
-            Ending::Answered => {
+        match &self.kind {
+            ResponseKind::ToLoopback(origin) | ResponseKind::ToOtherSite(origin) => {
+                format!("GET {path} redirects to {origin}")
+            }
+            ResponseKind::ToItself => format!("GET {path} redirects to itself"),
+            ResponseKind::Broken => format!("GET {path} gets no HTTP answer"),
+            ResponseKind::TimedOut => format!("GET {path} gets no answer in time"),
+            ResponseKind::Answered => {
                 let is_plain = self.headers.get(CONTENT_TYPE).is_none_or(|t| t.as_bytes().starts_with(b"text/plain"));
-                let complaint = Some(self.body.trim()).filter(|body| is_plain && self.is_rebuff() && !body.is_empty());
+                let complaint =
+                    Some(self.body.trim()).filter(|body| is_plain && self.is_rejection() && !body.is_empty());
                 let words = self.title().filter(|_| self.status.is_success()).or(complaint);
                 let words = words.map(|words| format!(" \"{}\"", excerpt(words))).unwrap_or_default();
                 format!("GET {path} gets {status}{words}")
@@ -84,7 +87,7 @@ impl Answer {
     }
 }
 
-/// The start of the first line of a stranger's text, safe to show.
+/// The start of the first line of untrusted text, safe to show.
 pub fn excerpt(text: &str) -> String {
     const SHOWN: usize = 40;
     let line = text.lines().next().unwrap_or_default();

@@ -1,12 +1,12 @@
 //! The side of a route that visitors see: its hosts, its entry points and its TLS.
 
 use super::findings::Findings;
-use super::options::{Options, Route};
+use super::options::{Options, RouteApi};
 use super::sites::{self, PublicHost};
 use crate::policy::host::Scheme;
 use crate::settings::{AppSettings, Mode};
 
-pub struct Front {
+pub struct Frontend {
     /// Traefik passes bytes, not requests.
     pub is_tcp: bool,
     pub has_tls: bool,
@@ -14,17 +14,17 @@ pub struct Front {
     pub entry_points: Vec<String>,
 }
 
-impl Front {
+impl Frontend {
     pub fn new(app: &AppSettings, options: &Options, findings: &mut Findings) -> Self {
         let is_tcp = app.mode == Mode::Tcp || app.proxy_protocol;
-        let published = if options.route == Route::None { &[][..] } else { &app.http.public_urls };
+        let published = if options.route == RouteApi::None { &[][..] } else { &app.http.public_urls };
         let urls = sites::of_one_scheme(published, findings);
         let has_tls = urls.iter().any(|url| url.scheme == Scheme::Https);
         let mut entry_points = options.entrypoint.clone();
         if entry_points.is_empty() && (has_tls || !is_tcp) {
             entry_points.push(if has_tls { "websecure" } else { "web" }.into());
             let unusual = urls.iter().find(|url| url.port != url.scheme.default_port());
-            if let Some(url) = unusual.filter(|_| options.route != Route::Contour) {
+            if let Some(url) = unusual.filter(|_| options.route != RouteApi::Contour) {
                 let what = format!("no usual entry point serves port {} of {}", url.port, url.origin());
                 findings.reject(what, "name the one that does with --entrypoint");
             }

@@ -1,0 +1,87 @@
+//! Detects the app's protocol: HTTP/1, HTTP/2, TLS or another.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::request::VISITOR;
+use crate::proxy::io::proxy_header::{self, Ends};
+use crate::proxy::upstream::dial;
+use crate::settings::{AppSettings, ProxyVersion};
+use crate::tools::doctor::facts::{HostProbe, Protocol};
+use crate::tools::doctor::response::{ProbeResponse, ResponseKind, excerpt};
+
+const WAIT_FOR_GREETING: Duration = Duration::from_millis(500);
+const WAIT_FOR_REPLY: Duration = Duration::from_secs(3);
+
+/// This request has no Host header, because Redis logs one as an attack.
+const GET: &[u8] = b"GET / HTTP/1.0\r\n\r\n";
+/// The HTTP/2 connection preface, and an empty SETTINGS frame.
+const HTTP2_HELLO: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+/// The shortest ClientHello. A server's alert says as much as its ServerHello would, so no TLS client is needed.
+const TLS_HELLO: &[u8] =
+    b"\x16\x03\x01\0\x2d\x01\0\0\x29\x03\x03doorstep doctor: do you use TLS?\0\0\x02\xc0\x2f\x01\0";
+
+pub async fn of_http_app(app: &AppSettings, host_probes: &[HostProbe]) -> Protocol {
+    let expected = Protocol::expected_of(&app.upstream);
+    let mut responses = host_probes.iter().flat_map(|host_probe| host_probe.front.responses());
+    if responses.clone().any(ProbeResponse::has_status) {
+        // Some TLS servers answer plain HTTP with an error or a redirect of their own.
+        let hints_at_tls = responses.any(|a| a.kind == ResponseKind::ToItself || a.status == 400 && names_tls(&a.body));
+        let is_tls = hints_at_tls && send_probe(app, TLS_HELLO, WAIT_FOR_REPLY).await == Protocol::Tls;
+        return if is_tls { Protocol::Tls } else { expected };
+    }
+    let received = send_probe(app, GET, WAIT_FOR_REPLY).await;
+    if matches!(received, Protocol::Closes | Protocol::Silent) {
+        for (hello, protocol) in [(TLS_HELLO, Protocol::Tls), (HTTP2_HELLO, Protocol::Http2)] {
+            if send_probe(app, hello, WAIT_FOR_REPLY).await == protocol {
+                return protocol;
+            }
+        }
+    }
+    received
+}
+
+/// Waits for a greeting first, and sends a GET only if none comes.
+pub async fn of_tcp_app(app: &AppSettings) -> Protocol {
+    match send_probe(app, b"", WAIT_FOR_GREETING).await {
+        Protocol::Silent => send_probe(app, GET, WAIT_FOR_REPLY).await,
+        greeting => greeting,
+    }
+}
+
+fn names_tls(text: &str) -> bool {
+    ["HTTPS", "SSL", "TLS"].iter().any(|name| text.contains(name))
+}
+
+async fn send_probe(app: &AppSettings, payload: &[u8], limit: Duration) -> Protocol {
+    let mut received = Vec::new();
+    let exchange = async {
+        let mut stream = dial::once(app).await.ok()?;
+        let ends = Ends::new(SocketAddr::new(VISITOR, 40_000), (Ipv4Addr::LOCALHOST, 443).into());
+        let header = app.send_proxy_protocol.map(|version| proxy_header::encode(ends, version == ProxyVersion::V2));
+        // An app that has answered and closed fails the write, but can still be read.
+        let _ = stream.write_all(&[&header.unwrap_or_default(), payload].concat()).await;
+        let mut buffer = [0; 1024];
+        while received.len() < 9 && !received.contains(&b'\n') {
+            let count = stream.read(&mut buffer).await.ok().filter(|&count| count > 0)?;
+            received.extend_from_slice(&buffer[..count]);
+        }
+        Some(())
+    };
+    let has_timed_out = timeout(limit, exchange).await.is_err();
+    let text = String::from_utf8_lossy(&received);
+    match received[..] {
+        [] if has_timed_out => Protocol::Silent,
+        [] => Protocol::Closes,
+        // An alert, or a handshake.
+        [0x15 | 0x16, 3, ..] => Protocol::Tls,
+        // SETTINGS or GOAWAY, on stream 0.
+        [0, _, _, 4 | 7, _, 0, 0, 0, 0, ..] => Protocol::Http2,
+        _ if text.starts_with("HTTP/1.") && text.get(9..12) == Some("400") && names_tls(&text) => Protocol::Tls,
+        _ if text.starts_with("HTTP/1.") => Protocol::Http1,
+        _ => Protocol::Other(excerpt(&text)),
+    }
+}
