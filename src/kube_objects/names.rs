@@ -1,5 +1,5 @@
-//! Names that Kubernetes accepts, and those that `pair` and `manifests` must agree on. clap shows a parser's error after
-//! the flag and its value.
+//! Names that Kubernetes accepts, and those that `pair` and `manifests` must agree on.
+//! clap shows a parser's error after the flag and its value.
 
 use std::net::IpAddr;
 

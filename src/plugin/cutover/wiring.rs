@@ -1,4 +1,4 @@
-//! Whether the plan's route, Service and slice still lead to the Pi. Kustomize can silently break the references between them.
+//! Whether the plan's route, Service and slice still lead to the Pi. Kustomize can silently break those links.
 //! What is miswired fails the plan. What is absent is only a warning, as it may be applied from elsewhere.
 
 use serde_json::Value;

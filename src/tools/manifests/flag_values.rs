@@ -76,7 +76,7 @@ pub fn protocol(text: &str) -> Result<String, String> {
     made_of(text, "-_./").ok_or_else(|| "write an ALPN name, such as h2 or mqtt".into())
 }
 
-/// A path without its final slash, so the root is empty. No character that could end a string in Traefik's rules passes.
+/// A path without its final slash, so the root is empty. It cannot end a string in Traefik's rules.
 pub fn path(text: &str) -> Result<String, String> {
     let text = text.trim();
     let problem = "start with `/`, and use letters, digits and `/-._~@+=:`, with no `//` or `..`";

@@ -1,4 +1,4 @@
-//! Collects the facts, and does all of doctor's I/O. Nothing is contacted but the control socket and each app's upstream.
+//! Collects the facts. It contacts only the control socket and each app's upstream.
 
 mod host_probe;
 mod listen;
