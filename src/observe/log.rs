@@ -1,158 +1,167 @@
-//! The tracing subscriber. Events go through a bounded queue to a thread of their own, so a blocked stderr or
-//! journal loses lines instead of stalling the proxy. The stock subscribers write on the caller's thread.
+//! The tracing subscriber: a reloadable filter, the fields of spans, and a `fmt` layer that writes to a queue.
 
-use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, RwLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde_json::Value;
-use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Level, Metadata, Subscriber, span};
+use tracing::{Level, Subscriber};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::{self, MakeWriter};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Registry, reload};
 
-use super::sink::{Record, Sink};
+use super::log_fields::SpanFields;
+use super::log_line::LineFormat;
+use super::log_queue::LogQueue;
+use super::log_sink::{Sink, is_stderr_the_journal};
 use crate::settings::LogFormat;
 
 /// The target of the access log, which has its own switch and ignores the level.
 pub const ACCESS: &str = "doorstep::access";
-const MAX_QUEUED: u64 = 2048;
-/// A peer chooses the length of a path, and must not choose the size of our queue.
-const MAX_FIELD_BYTES: usize = 2048;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-enum Message {
-    Record(Record),
-    Flush(Sender<()>),
-}
-
-struct Shared {
-    filter: RwLock<Targets>,
-    queued: AtomicU64,
-    dropped: AtomicU64,
-}
+type FilterHandle = reload::Handle<Targets, Registry>;
 
 #[derive(Clone)]
 pub struct Log {
-    shared: Arc<Shared>,
-    queue: Sender<Message>,
+    filter: FilterHandle,
+    queue: LogQueue,
     /// From `RUST_LOG`, which replaces the level.
     directives: Option<Targets>,
 }
 
 impl Log {
     pub fn start(format: LogFormat, level: LevelFilter, rust_log: Option<&str>) -> std::io::Result<Self> {
-        let (queue, messages) = mpsc::channel();
-        let shared = Arc::new(Shared { filter: RwLock::default(), queued: 0.into(), dropped: 0.into() });
-        let (sink, complaint) = Sink::open(format);
-        let for_writer = shared.clone();
-        std::thread::Builder::new().name("log".into()).spawn(move || write_all(&sink, &messages, &for_writer))?;
+        let (sink, journal_error) = match open_sink(format) {
+            Ok(sink) => (sink, None),
+            Err(error) => (Sink::Text, Some(error)),
+        };
+        let parsed = rust_log.map(str::trim).filter(|text| !text.is_empty()).map(str::parse::<Targets>).transpose();
+        let directives = parsed.as_ref().ok().cloned().flatten();
 
-        let parsed = rust_log.filter(|text| !text.trim().is_empty()).map(|text| text.trim().parse::<Targets>());
-        let log = Self { shared, queue, directives: parsed.as_ref().and_then(|parsed| parsed.as_ref().ok().cloned()) };
-        log.set_level(level);
-        tracing::subscriber::set_global_default(log.clone()).map_err(std::io::Error::other)?;
-        if let Some(Err(error)) = parsed {
+        let line_format = sink.line_format();
+        let queue = LogQueue::start(sink)?;
+        let (subscriber, filter) = subscriber(targets(directives.as_ref(), level), line_format, queue.clone());
+        tracing::subscriber::set_global_default(subscriber).map_err(std::io::Error::other)?;
+        if let Err(error) = parsed {
             tracing::warn!("RUST_LOG is ignored: {error}");
         }
-        if let Some(complaint) = complaint {
-            tracing::warn!("{complaint}");
+        if let Some(error) = journal_error {
+            tracing::warn!("cannot reach journald ({error}); logging to stderr");
         }
-        Ok(log)
+        Ok(Self { filter, queue, directives })
     }
 
     pub fn set_level(&self, level: LevelFilter) {
-        let filter = self.directives.clone().unwrap_or_else(|| Targets::new().with_target("doorstep", level));
-        if let Ok(mut current) = self.shared.filter.write() {
-            *current = filter.with_target(ACCESS, Level::INFO);
-        }
-        tracing::callsite::rebuild_interest_cache();
+        // This fails only once the subscriber is dropped, and a global one never is.
+        let _ = self.filter.reload(targets(self.directives.as_ref(), level));
     }
 
     /// Waits briefly for queued lines to be written.
     pub fn flush(&self) {
-        let (done, flushed) = mpsc::channel();
-        if self.queue.send(Message::Flush(done)).is_ok() {
-            let _ = flushed.recv_timeout(Duration::from_secs(2));
-        }
+        self.queue.flush(FLUSH_TIMEOUT);
     }
 
     pub fn dropped_lines(&self) -> u64 {
-        self.shared.dropped.load(Relaxed)
+        self.queue.dropped_lines()
     }
 }
 
-fn write_all(sink: &Sink, messages: &Receiver<Message>, shared: &Shared) {
-    let mut reported = 0;
-    for message in messages {
-        match message {
-            Message::Flush(done) => drop(done),
-            Message::Record(record) => {
-                sink.write(&record);
-                let is_caught_up = shared.queued.fetch_sub(1, Relaxed) == 1;
-                let dropped = shared.dropped.load(Relaxed);
-                if is_caught_up && dropped > reported {
-                    let message = format!("{} log lines were dropped while the log was blocked", dropped - reported);
-                    sink.write(&Record { level: Level::WARN, message, fields: Vec::new(), ..record });
-                    reported = dropped;
-                }
-            }
-        }
+fn open_sink(format: LogFormat) -> std::io::Result<Sink> {
+    match format {
+        LogFormat::Json => Ok(Sink::Json),
+        LogFormat::Journald => Sink::journal(),
+        LogFormat::Auto if is_stderr_the_journal() => Sink::journal(),
+        LogFormat::Auto | LogFormat::Text => Ok(Sink::Text),
     }
 }
 
-impl Subscriber for Log {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let wanted = |filter: &Targets| filter.would_enable(metadata.target(), metadata.level());
-        metadata.is_event() && self.shared.filter.read().is_ok_and(|filter| wanted(&filter))
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        let filter = self.shared.filter.read().ok()?;
-        filter.iter().map(|(_, level)| level).chain(filter.default_level()).max()
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        if self.shared.queued.load(Relaxed) >= MAX_QUEUED {
-            self.shared.dropped.fetch_add(1, Relaxed);
-            return;
-        }
-        let level = *event.metadata().level();
-        let mut record = Record { time: SystemTime::now(), level, message: String::new(), fields: Vec::new() };
-        event.record(&mut record);
-        self.shared.queued.fetch_add(1, Relaxed);
-        let _ = self.queue.send(Message::Record(record));
-    }
-
-    // Spans are never enabled.
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
+/// Other crates stay silent unless `RUST_LOG` names them.
+fn targets(directives: Option<&Targets>, level: LevelFilter) -> Targets {
+    let chosen = directives.cloned().unwrap_or_else(|| Targets::new().with_target("doorstep", level));
+    chosen.with_target(ACCESS, Level::INFO)
 }
 
-impl Visit for Record {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
+/// The filter is global, not per layer, so that a span or event below the level is disabled at its callsite.
+fn subscriber<W>(filter: Targets, format: LineFormat, writer: W) -> (impl Subscriber + Send + Sync, FilterHandle)
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    let (filter, handle) = reload::Layer::new(filter);
+    // `fmt` would keep a span's fields as one string. `SpanFields` keeps them apart, for JSON and the journal.
+    let no_span_text = fmt::format::debug_fn(|_, _, _| Ok(()));
+    let lines = fmt::layer().fmt_fields(no_span_text).event_format(format).with_writer(writer);
+    (Registry::default().with(filter).with(SpanFields).with(lines), handle)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Seek};
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+    use tracing::{debug, debug_span, field, info};
+
+    use super::*;
+
+    fn capture(format: LineFormat, level: LevelFilter, work: impl FnOnce(FilterHandle)) -> String {
+        let mut file = Arc::new(tempfile::tempfile().unwrap());
+        let (subscriber, filter) = subscriber(targets(None, level), format, file.clone());
+        tracing::subscriber::with_default(subscriber, || work(filter));
+        let mut text = String::new();
+        file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
+        text
     }
 
-    fn record_str(&mut self, field: &Field, value: &str) {
-        let value = value[..value.floor_char_boundary(MAX_FIELD_BYTES)].to_owned();
-        match field.name() {
-            "message" => self.message = value,
-            name => self.fields.push((name, Value::String(value))),
-        }
+    fn log_in_spans(_: FilterHandle) {
+        let _connection = debug_span!("connection", id = 7u64, peer = "192.0.2.1", app = "web").entered();
+        let request = debug_span!("request", id = 2u64, path = field::Empty).entered();
+        request.record("path", "/a\nb");
+        info!(app = "own", "sent");
+        debug!(target: "h2::codec", "frame");
     }
 
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        self.fields.push((field.name(), value.into()));
+    #[test]
+    fn a_line_carries_the_fields_of_its_spans_once_in_every_format() {
+        let logged = |format| capture(format, LevelFilter::DEBUG, log_in_spans);
+        let line = r#"sent connection=7 request=2 app=own peer=192.0.2.1 path="/a\nb""#;
+        assert_eq!(logged(LineFormat::Text).split_once(' ').unwrap().1, format!("INFO  {line}\n"));
+
+        let mut object: Value = serde_json::from_str(&logged(LineFormat::Json)).unwrap();
+        humantime::parse_rfc3339(object["time"].take().as_str().unwrap()).unwrap();
+        let expected = json!({
+            "time": null, "level": "info", "message": "sent",
+            "connection": 7, "request": 2, "app": "own", "peer": "192.0.2.1", "path": "/a\nb",
+        });
+        assert_eq!(object, expected);
+
+        let expected = format!(
+            "PRIORITY=6\nSYSLOG_IDENTIFIER=doorstep\nMESSAGE={line}\nDOORSTEP_CONNECTION=7\nDOORSTEP_REQUEST=2\n\
+             DOORSTEP_APP=own\nDOORSTEP_PEER=192.0.2.1\nDOORSTEP_PATH=/a\\nb\n"
+        );
+        assert_eq!(logged(LineFormat::Journal), expected);
     }
 
-    fn record_f64(&mut self, field: &Field, value: f64) {
-        self.fields.push((field.name(), value.into()));
+    #[test]
+    fn spans_are_disabled_until_the_level_is_debug() {
+        let text = capture(LineFormat::Text, LevelFilter::INFO, |filter| {
+            let span = || debug_span!("connection", id = 1u64);
+            assert!(span().is_disabled());
+            span().in_scope(|| debug!("hidden"));
+            filter.reload(targets(None, LevelFilter::DEBUG)).unwrap();
+            span().in_scope(|| debug!("shown"));
+        });
+        assert_eq!(text.split_once(' ').unwrap().1, "DEBUG shown connection=1\n");
+        let (subscriber, _) = subscriber(targets(None, LevelFilter::INFO), LineFormat::Text, std::io::sink);
+        assert_eq!(subscriber.max_level_hint(), Some(LevelFilter::INFO));
+    }
+
+    #[test]
+    fn long_fields_of_events_and_spans_are_cut_between_characters() {
+        let long = "€".repeat(1000);
+        let text = capture(LineFormat::Json, LevelFilter::DEBUG, |_| {
+            debug_span!("request", path = long).in_scope(|| info!(got = %long, "{long}"));
+        });
+        let object: Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(["path", "got", "message"].map(|name| object[name].as_str().unwrap().len()), [2046; 3]);
     }
 }

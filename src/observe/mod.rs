@@ -1,8 +1,11 @@
 //! Logs, counts, and the reports made from them.
 
 pub mod log;
+mod log_fields;
+mod log_line;
+mod log_queue;
+mod log_sink;
 pub mod metrics;
 mod refused_peers;
-mod sink;
 pub mod stats;
 pub mod throttle;
