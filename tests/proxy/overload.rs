@@ -68,14 +68,11 @@ async fn running_out_of_descriptors_neither_spins_nor_floods_and_passes() {
         hogs.push(rig.stream().await);
     }
     rig.proxy.await_log("cannot accept").await;
-    let cpu_ticks = || -> u64 {
-        let stat = std::fs::read_to_string(rig.proxy.proc("stat")).unwrap();
-        stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2).map(|n| n.parse::<u64>().unwrap()).sum()
-    };
-    let before = cpu_ticks();
-    // A spin would use all 200 ticks of this.
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    assert!(cpu_ticks() - before < 20);
+    // A loop that retries `accept` without a pause never goes to sleep.
+    let sleeps = || rig.proxy.figure("voluntary_ctxt_switches");
+    let is_asleep = || std::fs::read_to_string(rig.proxy.proc("status")).unwrap().contains("State:\tS");
+    let before = sleeps();
+    until("the proxy to sleep between attempts", async || sleeps() >= before + 10 && is_asleep()).await;
     drop(hogs);
     assert_eq!(rig.get("/", &[]).await.status, 200);
     assert_eq!(rig.proxy.stop().await.matches("cannot accept").count(), 1);
