@@ -12,6 +12,7 @@ mod cutover_wiring;
 mod moving;
 mod nodes;
 mod objects;
+mod released;
 mod server;
 mod usage;
 

@@ -15,6 +15,7 @@ mod observe;
 mod overload;
 mod pool;
 mod proxy_protocol;
+mod released;
 mod reload;
 mod settings;
 mod soak;
