@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use proc_macro2::{Spacing, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
@@ -191,19 +192,17 @@ fn upward_imports(imports: &Imports) -> Vec<String> {
     upward.map(|(file, target)| format!("{} -> {}", file.display(), target.display())).collect()
 }
 
-fn our_imports() -> Imports {
-    imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"))
-}
+static OUR_IMPORTS: LazyLock<Imports> = LazyLock::new(|| imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")));
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let found = circles(&our_imports());
+    let found = circles(&OUR_IMPORTS);
     assert!(found.is_empty(), "move what these files share into a file of its own:\n{}", found.join("\n"));
 }
 
 #[test]
 fn no_file_imports_from_a_higher_layer() {
-    let found = upward_imports(&our_imports());
+    let found = upward_imports(&OUR_IMPORTS);
     assert!(found.is_empty(), "these imports go up the layers:\n{}", found.join("\n"));
 }
 
