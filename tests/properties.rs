@@ -139,7 +139,7 @@ proptest! {
             prop_assert_eq!(received.get_all(name).iter().collect::<Vec<_>>(), [if is_trusted { VISITOR } else { NODE }]);
         }
         prop_assert!(!format!("{received:?}").contains(MARK), "{:?}", received);
-        HttpRules::default().clean_trailers(&mut trailers);
+        HttpRules::default().header_filter().clean_trailers(&mut trailers);
         prop_assert!(trailers.is_empty(), "{:?}", trailers);
     }
 }

@@ -59,5 +59,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     (answer.headers, answer.status) =
         (fields, if is_switch { StatusCode::SWITCHING_PROTOCOLS } else { StatusCode::FOUND });
     let judged = response::judge(&mut answer, &forward, &rules);
-    assert!(judged != response::Answer::Switch || forward.upgrade.is_some());
+    assert!(judged != response::ResponseShape::Switch || forward.upgrade.is_some());
 });

@@ -1,7 +1,7 @@
 //! The frame follower ends in the same state however its input is split.
 #![no_main]
 
-use doorstep::proxy::conn::frames::{Frames, PREFACE};
+use doorstep::proxy::hyper_compat::http2_frames::{Frames, PREFACE};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&step, frames)) = bytes.split_first() else { return };

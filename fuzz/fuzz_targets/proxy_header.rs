@@ -1,7 +1,7 @@
 //! A header is the same however it is split, and one that we write reads back as it was.
 #![no_main]
 
-use doorstep::proxy::io::proxy_header::{Parsed, encode, parse};
+use doorstep::proxy::proxy_header::{Parsed, encode, parse};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Parsed::Header(length, ends) = parse(bytes) else { return };

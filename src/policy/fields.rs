@@ -4,8 +4,6 @@ use std::fmt;
 
 use http::header::{self, HeaderMap, HeaderName};
 
-use super::HttpRules;
-
 pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub static X_FORWARDED_PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
@@ -182,8 +180,19 @@ pub fn named_by_connection(headers: &HeaderMap) -> impl Iterator<Item = HeaderNa
         .filter_map(|token| HeaderName::from_bytes(token).ok())
 }
 
-impl HttpRules {
-    /// Whether a received field is kept from the app. A login field that is gets noted in `logins`.
+pub fn is_chunked(coding: &[u8]) -> bool {
+    coding.eq_ignore_ascii_case(b"chunked")
+}
+
+/// An app's `pass_headers` and `strip_headers`, on top of the lists above.
+#[derive(Clone, Copy)]
+pub struct HeaderFilter<'a> {
+    pub pass_headers: &'a [NamePattern],
+    pub strip_headers: &'a [NamePattern],
+}
+
+impl HeaderFilter<'_> {
+    /// Whether a received field is kept from the app. A stripped login field is noted in `logins`.
     pub(super) fn strips(&self, name: &str, is_trusted: bool, logins: &mut LoginFields) -> bool {
         if is_hop_by_hop(name) || self.strip_headers.iter().any(|pattern| pattern.matches(name)) {
             return true;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv4Net};
 
-/// The address at the other end of a socket. Unlike a [`Client`](super::client::Client), it cannot be claimed.
+/// The address at the other end of a socket. Unlike a `Client`, it cannot be claimed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Peer(IpAddr);
 

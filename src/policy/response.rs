@@ -1,16 +1,16 @@
-//! Judges the head of the app's answer, and rewrites it for the peer.
+//! Judges the head of the app's response, and rewrites it for the peer.
 
 use http::header::{self, HeaderMap, HeaderValue};
 use http::response::Parts;
 use http::{StatusCode, Version};
 
-use super::HttpRules;
-use super::fields::{is_hop_by_hop, named_by_connection, tokens};
+use super::fields::{is_chunked, is_hop_by_hop, named_by_connection, tokens};
 use super::host::{Site, split_url};
-use super::request::{Forward, is_chunked};
+use super::request::Forward;
+use super::rules::HttpRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum ResponseShape {
     /// A body whose end is marked.
     Framed,
     /// A body that ends when the app closes the connection.
@@ -25,7 +25,7 @@ pub enum Answer {
     UnknownCoding,
 }
 
-pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> Answer {
+pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> ResponseShape {
     let mut hop_by_hop = Vec::new();
     let (mut is_framed, mut is_endless) = (head.version == Version::HTTP_2, false);
     let (mut has_connection, mut names_fields) = (false, false);
@@ -34,7 +34,7 @@ pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> Answ
         match name.as_str() {
             "content-length" => lengths += 1 + value.as_bytes().iter().filter(|&&byte| byte == b',').count(),
             "content-type" => is_endless = is_endless_type(value.as_bytes()),
-            "transfer-encoding" if is_framed || !is_chunked(value.as_bytes()) => return Answer::UnknownCoding,
+            "transfer-encoding" if is_framed || !is_chunked(value.as_bytes()) => return ResponseShape::UnknownCoding,
             "connection" => {
                 has_connection = true;
                 names_fields |= !value.as_bytes().eq_ignore_ascii_case(b"keep-alive");
@@ -47,7 +47,7 @@ pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> Answ
         }
     }
     let switched_to = if head.status == StatusCode::SWITCHING_PROTOCOLS {
-        let Some(protocol) = accepted_upgrade(&head.headers, request) else { return Answer::UnaskedSwitch };
+        let Some(protocol) = accepted_upgrade(&head.headers, request) else { return ResponseShape::UnaskedSwitch };
         Some(protocol)
     } else {
         None
@@ -76,12 +76,12 @@ pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> Answ
         Some(protocol) => {
             head.headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
             head.headers.insert(header::UPGRADE, protocol);
-            Answer::Switch
+            ResponseShape::Switch
         }
-        None if lengths > 0 => Answer::Framed,
-        None if is_endless => Answer::Endless,
-        None if is_framed => Answer::Framed,
-        None => Answer::UntilClose,
+        None if lengths > 0 => ResponseShape::Framed,
+        None if is_endless => ResponseShape::Endless,
+        None if is_framed => ResponseShape::Framed,
+        None => ResponseShape::UntilClose,
     }
 }
 

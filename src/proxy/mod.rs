@@ -1,7 +1,15 @@
-//! The running proxy.
+//! The running proxy. `docs/architecture.md` follows one request through these modules.
 
-pub mod conn;
+pub(crate) mod body;
+mod connection_handle;
 pub(crate) mod daemon;
-pub(crate) mod forward;
-pub mod io;
+pub mod hyper_compat;
+mod listener;
+mod mailbox;
+pub mod proxy_header;
+mod relay;
+mod request;
+mod server;
+mod snapshot;
+pub mod stream;
 pub(crate) mod upstream;

@@ -41,6 +41,29 @@ async fn the_access_log_holds_no_secrets_and_a_peers_text_stays_text() {
     }
 }
 
+on_wires!([http1, http2_tls]: the_debug_log_tells_a_connections_story_without_secrets);
+
+async fn the_debug_log_tells_a_connections_story_without_secrets(wire: Wire) {
+    let mut rig = Rig::start(wire, "log_level = 'debug'\nlog_format = 'json'\n---").await;
+    let secrets = [("cookie", "s3cret"), ("authorization", "s3cret"), ("x-reply", "Set-Cookie: s3cret")];
+    rig.get("/first?s3cret", &secrets).await;
+    rig.proxy.await_count("/connections_open", 0).await;
+    rig.get("/second", &[]).await;
+    let log = rig.proxy.stop().await;
+    assert!(!log.contains("s3cret"), "{log}");
+
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let received = lines.iter().find(|line| line["path"] == "/first").unwrap();
+    let story = |span: &str| -> Vec<_> {
+        let own = lines.iter().filter(|line| !line[span].is_null() && line[span] == received[span]);
+        own.map(|line| line["message"].as_str().unwrap()).filter(|message| !message.contains("TLS")).collect()
+    };
+    let of_request = ["received", "authorized", "sending to the app", "the app responded", "finished"];
+    assert_eq!(story("request"), of_request, "{log}");
+    assert_eq!(story("connection"), [&["accepted"][..], &of_request, &["closing", "closed"]].concat(), "{log}");
+    assert_eq!((&received["peer"], &received["app"]), (&json!("127.0.0.1"), &json!("web")));
+}
+
 #[tokio::test]
 async fn the_level_comes_from_the_key_or_from_rust_log() {
     for (keys, rust_log, is_logged) in

@@ -1,16 +1,17 @@
 //! Putting settings and followed files into force. Whatever can fail comes before anything changes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tracing::{error, info, warn};
 
-use super::Daemon;
-use super::served::Served;
-use super::wanted::{OnFailure, Wanted};
+use super::app_runtime::AppRuntime;
+use super::desired::{Desired, OnFailure};
+use super::state::Daemon;
 use crate::control::status::ReloadReport;
 use crate::notice::{Notice, as_lines};
-use crate::proxy::conn::Fate;
-use crate::proxy::forward::Route;
+use crate::proxy::listener::ReloadAction;
+use crate::proxy::snapshot::Listener;
 use crate::settings::{Files, Invalid, Settings, notices};
 use crate::sys::systemd;
 
@@ -19,10 +20,11 @@ impl Daemon {
     pub(super) async fn apply(&mut self, next: Option<Settings>) -> Result<(), String> {
         let settings = next.as_ref().unwrap_or(&self.settings);
         let allow_file = self.allow_file.successor(settings.allow_file.as_deref()).await?;
-        let previous = |name: &str| self.apps.iter().find(|served| served.route.app.name == name);
-        let apps = settings.apps.iter().map(|app| Served::new(settings, app, &allow_file.list, previous(&app.name)));
+        let previous = |name: &str| self.apps.iter().find(|runtime| runtime.name() == name);
+        let apps =
+            settings.apps.iter().map(|app| AppRuntime::new(settings, app, &allow_file.list, previous(&app.name)));
         let apps = apps.collect::<Result<Vec<_>, _>>()?;
-        let plan = self.listeners.plan(Wanted::resolve(settings, &apps)?, OnFailure::Abort)?;
+        let plan = self.listeners.plan(Desired::resolve(settings, &apps)?, OnFailure::Abort)?;
 
         if let Some(next) = next {
             self.settings = Arc::new(next);
@@ -36,15 +38,11 @@ impl Daemon {
         for warning in &self.settings.warnings {
             warn!("{}", warning.to_notice());
         }
-        self.apps.iter_mut().for_each(Served::warn_of_expiry);
+        self.apps.iter_mut().for_each(AppRuntime::warn_of_expiry);
         self.listeners.commit(plan, &self.settings, &self.apps).await;
         self.review_connections();
         systemd::ready(&self.listeners.summary());
         Ok(())
-    }
-
-    pub(super) fn max_connections(&self) -> usize {
-        self.settings.max_connections.min(self.capacity)
     }
 
     pub(super) async fn reload(&mut self) -> ReloadReport {
@@ -64,7 +62,7 @@ impl Daemon {
         if report.ok {
             self.reloads.succeeded += 1;
             report.warnings.extend(self.allow_file.problem().map(Notice::from));
-            report.warnings.extend(self.listeners.notices().map(Notice::from));
+            report.warnings.extend(self.listeners.all_waiting().map(Notice::from));
             for key in &report.needs_restart {
                 warn!("{key} keeps its old value until a restart");
             }
@@ -82,18 +80,18 @@ impl Daemon {
     /// Picks up changes to `allow_file`, the TLS files and the interfaces.
     pub(super) async fn follow(&mut self) {
         let mut has_changed = self.allow_file.follow().await;
-        for served in &mut self.apps {
-            has_changed |= served.follow_tls().await;
-            served.warn_of_expiry();
+        for runtime in &mut self.apps {
+            has_changed |= runtime.follow_tls().await;
+            runtime.warn_of_expiry();
             if has_changed {
-                let allow = self.settings.allow_list(&served.route.app, &self.allow_file.list);
-                served.route = Arc::new(Route { allow, ..Route::clone(&served.route) });
+                let allow = self.settings.allow_list(&runtime.listener.app.settings, &self.allow_file.list);
+                runtime.listener = Arc::new(Listener { allow, ..Listener::clone(&runtime.listener) });
             }
         }
         self.listeners.point_at(&self.apps);
         // When the interfaces cannot be read, as with no descriptor left, the listeners stay as they are.
-        let wanted = Wanted::resolve(&self.settings, &self.apps);
-        if let Ok(plan) = wanted.and_then(|wanted| self.listeners.plan(wanted, OnFailure::Wait))
+        let desired = Desired::resolve(&self.settings, &self.apps);
+        if let Ok(plan) = desired.and_then(|desired| self.listeners.plan(desired, OnFailure::Wait))
             && self.listeners.commit(plan, &self.settings, &self.apps).await
         {
             systemd::ready(&self.listeners.summary());
@@ -106,21 +104,22 @@ impl Daemon {
 
     fn review_connections(&self) {
         let shared_list = self.settings.shared_list(&self.allow_file.list);
-        // Taken first, since a listener holds its own lock while it waits for the registry's.
-        let routes = self.listeners.routes();
-        let cut = self.registry.review(self.settings.drain_timeout, |link, door| {
-            let route = link.route();
-            let successor = self.apps.iter().map(|served| &served.route).find(|next| next.app.name == route.app.name);
+        // Taken first, since an acceptor holds its own lock while it waits for the registry's.
+        let by_acceptor = self.listeners.by_acceptor();
+        let by_name: HashMap<_, _> = self.apps.iter().map(|runtime| (runtime.name(), &runtime.listener)).collect();
+        let cut = self.registry.review(self.settings.drain_timeout, |handle, acceptor| {
+            let listener = handle.listener();
+            let successor = by_name.get(listener.name()).copied();
             let allow = match successor {
                 Some(next) => &next.allow,
-                None if route.app.allow.is_some() => &route.allow,
+                None if listener.app.settings.allow.is_some() => &listener.allow,
                 None => &shared_list,
             };
-            // A connection outlives its listener, as it would a blip of the interface, unless another app takes that over.
-            match routes.get(&door).or(successor) {
-                _ if allow.admit(link.peer).is_none() => Fate::Cut,
-                Some(next) if route.can_become(next) => Fate::Continue(next.clone()),
-                _ => Fate::Drain,
+            // A connection outlives its listening socket, unless another app takes that socket over.
+            match by_acceptor.get(&acceptor).or(successor) {
+                _ if allow.admit(handle.peer).is_none() => ReloadAction::Cut,
+                Some(next) if listener.can_become(next) => ReloadAction::Continue(next.clone()),
+                _ => ReloadAction::Drain,
             }
         });
         if cut > 0 {

@@ -13,8 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::Request;
-use super::report::Report;
+use super::command::{self, Command};
 use crate::control::client::TIME_LIMIT;
 
 /// Dropping it closes the socket and removes its file.
@@ -24,13 +23,13 @@ pub(super) struct ControlSocket {
 }
 
 impl ControlSocket {
-    pub fn open(path: &Path, requests: mpsc::Sender<Request>) -> Result<Self, String> {
+    pub fn open(path: &Path, commands: mpsc::Sender<Command>) -> Result<Self, String> {
         let listener =
             bind(path).map_err(|error| format!("cannot open the control socket {}: {error}", path.display()))?;
         let task = tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(timeout(TIME_LIMIT, serve(stream, requests.clone())))),
+                    Ok((stream, _)) => drop(tokio::spawn(timeout(TIME_LIMIT, serve(stream, commands.clone())))),
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -65,19 +64,19 @@ fn bind(path: &Path) -> io::Result<UnixListener> {
     UnixListener::from_std(socket.into())
 }
 
-async fn serve(mut stream: UnixStream, requests: mpsc::Sender<Request>) -> Option<()> {
+async fn serve(mut stream: UnixStream, commands: mpsc::Sender<Command>) -> Option<()> {
     let caller = stream.peer_cred().ok()?.uid();
     if caller != 0 && caller != rustix::process::geteuid().as_raw() {
         return None;
     }
-    let mut command = String::new();
-    BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut command).await.ok()?;
-    let answer = match command.trim() {
-        "health" => serde_json::to_vec(&Report::ask(&requests).await.map(|_| true)?),
-        "status" => serde_json::to_vec(&Report::ask(&requests).await?.into_status().await),
+    let mut line = String::new();
+    BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut line).await.ok()?;
+    let answer = match line.trim() {
+        "health" => serde_json::to_vec(&command::ask_for_report(&commands).await.map(|_| true)?),
+        "status" => serde_json::to_vec(&command::ask_for_report(&commands).await?.into_status().await),
         "reload" => {
             let (reply, report) = oneshot::channel();
-            requests.send(Request::Reload(reply)).await.ok()?;
+            commands.send(Command::Reload(reply)).await.ok()?;
             serde_json::to_vec(&report.await.ok()?)
         }
         _ => return None,

@@ -9,23 +9,23 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::{info, warn};
 
-use super::Request;
-use super::door::{Door, Service};
+use super::acceptor::{Acceptor, Service};
+use super::address_changes::AddressChanges;
+use super::announce::announce;
+use super::app_runtime::AppRuntime;
+use super::command::Command;
+use super::desired::{BindTarget, Desired, DesiredListener, OnFailure, Owner, Waiting, missing};
 use super::metrics_server::MetricsServer;
-use super::moves::Moves;
-use super::report::announce;
-use super::served::Served;
 use super::sockets::{Sockets, fits};
-use super::wanted::{Notice, OnFailure, Owner, Spot, Want, Wanted, missing};
-use crate::proxy::conn::Registry;
-use crate::proxy::forward::Route;
+use crate::proxy::listener::Registry;
+use crate::proxy::snapshot::Listener;
 use crate::settings::Settings;
 use crate::sys::systemd::{self, Inherited};
 use crate::text;
 
 struct Open {
-    want: Want,
-    door: Arc<Door>,
+    desired: DesiredListener,
+    acceptor: Arc<Acceptor>,
     task: JoinHandle<()>,
     /// Its name in systemd's descriptor store, if we bound it.
     stored_as: Option<String>,
@@ -33,14 +33,14 @@ struct Open {
 
 /// Dropping it closes the sockets that it opened.
 pub struct Plan {
-    doors: Vec<(Want, Arc<Door>)>,
-    notices: Vec<Notice>,
+    acceptors: Vec<(DesiredListener, Arc<Acceptor>)>,
+    waiting: Vec<Waiting>,
 }
 
 pub struct Listeners {
     open: Vec<Open>,
-    notices: Vec<Notice>,
-    moves: Moves,
+    waiting: Vec<Waiting>,
+    address_changes: AddressChanges,
     sockets: Sockets,
     next_id: u64,
     registry: Arc<Registry>,
@@ -48,72 +48,90 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub(super) fn new(inherited: Inherited, registry: Arc<Registry>, requests: mpsc::Sender<Request>) -> Self {
-        let (sockets, metrics) = (Sockets::new(inherited), MetricsServer::new(requests));
-        Self { open: Vec::new(), notices: Vec::new(), moves: Moves::default(), sockets, next_id: 0, registry, metrics }
+    pub(super) fn new(inherited: Inherited, registry: Arc<Registry>, commands: mpsc::Sender<Command>) -> Self {
+        let (sockets, metrics) = (Sockets::new(inherited), MetricsServer::new(commands));
+        Self {
+            open: Vec::new(),
+            waiting: Vec::new(),
+            address_changes: AddressChanges::default(),
+            sockets,
+            next_id: 0,
+            registry,
+            metrics,
+        }
     }
 
-    pub fn plan(&mut self, Wanted { wants, mut notices }: Wanted, on_failure: OnFailure) -> Result<Plan, String> {
-        let mut doors: Vec<(Want, Arc<Door>)> = Vec::new();
-        for want in &wants {
-            let opened = match doors.iter().find(|(other, _)| other.spot == want.spot) {
-                Some((other, _)) if other.owner == want.owner => continue,
+    pub fn plan(&mut self, Desired { listeners, mut waiting }: Desired, on_failure: OnFailure) -> Result<Plan, String> {
+        let mut acceptors: Vec<(DesiredListener, Arc<Acceptor>)> = Vec::new();
+        for desired in &listeners {
+            let opened = match acceptors.iter().find(|(other, _)| other.target == desired.target) {
+                Some((other, _)) if other.owner == desired.owner => continue,
                 Some(_) => Err(io::Error::other("another app has this address")),
-                None => self.doors_for(&want.spot, &wants),
+                None => self.acceptors_for(&desired.target, &listeners),
             };
-            let text = match (opened, &want.spot) {
+            let text = match (opened, &desired.target) {
                 (Ok(opened), _) => {
-                    doors.extend(opened.into_iter().map(|door| (want.clone(), door)));
+                    acceptors.extend(opened.into_iter().map(|acceptor| (desired.clone(), acceptor)));
                     continue;
                 }
-                (Err(error), Spot::Address(address)) if error.kind() == io::ErrorKind::AddrNotAvailable => {
+                (Err(error), BindTarget::Address(address)) if error.kind() == io::ErrorKind::AddrNotAvailable => {
                     missing(*address)
                 }
-                (Err(error), _) if on_failure == OnFailure::Wait => explain(want, &error),
-                (Err(error), _) => return Err(explain(want, &error)),
+                (Err(error), _) if on_failure == OnFailure::Wait => explain(desired, &error),
+                (Err(error), _) => return Err(explain(desired, &error)),
             };
-            let notice = Notice { owner: want.owner.clone(), text };
-            if !notices.contains(&notice) {
-                notices.push(notice);
+            let entry = Waiting { owner: desired.owner.clone(), text };
+            if !waiting.contains(&entry) {
+                waiting.push(entry);
             }
         }
-        Ok(Plan { doors, notices })
+        Ok(Plan { acceptors, waiting })
     }
 
-    /// The doors that are open there already, or else new ones.
-    fn doors_for(&mut self, spot: &Spot, wants: &[Want]) -> io::Result<Vec<Arc<Door>>> {
-        let open = self.open.iter().filter(|open| open.want.spot == *spot && fits(open.door.socket(), spot, wants));
-        let open: Vec<_> = open.map(|open| open.door.clone()).collect();
+    /// The acceptors that are open there already, or else new ones.
+    fn acceptors_for(&mut self, target: &BindTarget, listeners: &[DesiredListener]) -> io::Result<Vec<Arc<Acceptor>>> {
+        let open = self
+            .open
+            .iter()
+            .filter(|open| open.desired.target == *target && fits(open.acceptor.socket(), target, listeners));
+        let open: Vec<_> = open.map(|open| open.acceptor.clone()).collect();
         if !open.is_empty() {
             return Ok(open);
         }
-        let bound = self.open.iter().filter(|open| open.stored_as.is_some()).map(|open| open.door.socket()).collect();
-        let sockets = self.sockets.open(spot, wants, bound)?;
+        let bound =
+            self.open.iter().filter(|open| open.stored_as.is_some()).map(|open| open.acceptor.socket()).collect();
+        let sockets = self.sockets.open(target, listeners, bound)?;
         let make = |socket| {
             self.next_id += 1;
-            Door::new(self.next_id, socket, self.registry.clone()).map(Arc::new)
+            Acceptor::new(self.next_id, socket, self.registry.clone()).map(Arc::new)
         };
         sockets.into_iter().map(make).collect()
     }
 
     /// Returns whether anything opened, closed or began to wait.
-    pub async fn commit(&mut self, Plan { doors, notices }: Plan, settings: &Settings, apps: &[Served]) -> bool {
+    pub async fn commit(
+        &mut self,
+        Plan { acceptors, waiting }: Plan,
+        settings: &Settings,
+        apps: &[AppRuntime],
+    ) -> bool {
         let mut before = std::mem::take(&mut self.open);
         let mut news = Vec::new();
-        for (want, door) in doors {
-            let kept = before.iter().position(|open| open.door.id == door.id).map(|index| before.swap_remove(index));
-            if kept.as_ref().is_none_or(|kept| kept.want.owner != want.owner) {
-                news.push((want.owner.clone(), door.address));
+        for (desired, acceptor) in acceptors {
+            let kept =
+                before.iter().position(|open| open.acceptor.id == acceptor.id).map(|index| before.swap_remove(index));
+            if kept.as_ref().is_none_or(|kept| kept.desired.owner != desired.owner) {
+                news.push((desired.owner.clone(), acceptor.address));
             }
-            door.set_service(self.service(&want.owner, apps));
+            acceptor.set_service(self.service(&desired.owner, apps));
             let (task, stored_as) = kept.map(|kept| (kept.task, kept.stored_as)).unwrap_or_else(|| {
-                let stored_as =
-                    matches!(want.spot, Spot::Address(_)).then(|| systemd::store(door.socket(), door.address));
-                (tokio::spawn(door.clone().run()), stored_as)
+                let stored_as = matches!(desired.target, BindTarget::Address(_))
+                    .then(|| systemd::store(acceptor.socket(), acceptor.address));
+                (tokio::spawn(acceptor.clone().run()), stored_as)
             });
-            self.open.push(Open { want, door, task, stored_as });
+            self.open.push(Open { desired, acceptor, task, stored_as });
         }
-        let has_changed = !news.is_empty() || !before.is_empty() || notices != self.notices;
+        let has_changed = !news.is_empty() || !before.is_empty() || waiting != self.waiting;
 
         let inherited = std::mem::take(&mut self.sockets.stored).into_iter().map(|(name, _)| name);
         for name in inherited.chain(before.iter().filter_map(|open| open.stored_as.clone())) {
@@ -122,29 +140,29 @@ impl Listeners {
             }
         }
         for open in before {
-            info!(app = open.want.owner, "no longer listening on {}", open.door.address);
+            info!(app = open.desired.owner, "no longer listening on {}", open.acceptor.address);
             open.close().await;
         }
         for (owner, address) in news {
             announce(settings, &owner, address);
         }
-        for Notice { owner, text } in notices.iter().filter(|notice| !self.notices.contains(notice)) {
+        for Waiting { owner, text } in waiting.iter().filter(|entry| !self.waiting.contains(entry)) {
             warn!(app = owner, "{text}");
         }
-        self.notices = notices;
-        self.moves.observe(self.open.iter().map(|open| &open.want));
+        self.waiting = waiting;
+        self.address_changes.observe(self.open.iter().map(|open| &open.desired));
         has_changed
     }
 
-    fn service(&self, owner: &Owner, apps: &[Served]) -> Option<Service> {
+    fn service(&self, owner: &Owner, apps: &[AppRuntime]) -> Option<Service> {
         let Some(name) = owner else { return Some(Service::Metrics(self.metrics.admitting(apps))) };
-        apps.iter().find(|served| served.route.app.name == *name).map(|served| Service::App(served.route.clone()))
+        apps.iter().find(|runtime| runtime.name() == name).map(|runtime| Service::App(runtime.listener.clone()))
     }
 
-    /// From now on, new connections get these apps' routes.
-    pub fn point_at(&self, apps: &[Served]) {
+    /// From now on, new connections get these apps' snapshots.
+    pub fn point_at(&self, apps: &[AppRuntime]) {
         for open in &self.open {
-            open.door.set_service(self.service(&open.want.owner, apps));
+            open.acceptor.set_service(self.service(&open.desired.owner, apps));
         }
     }
 
@@ -156,47 +174,52 @@ impl Listeners {
         self.sockets.activated.clear();
     }
 
-    /// By the door's id.
-    pub fn routes(&self) -> HashMap<u64, Arc<Route>> {
-        self.open.iter().filter_map(|open| Some((open.door.id, open.door.route()?))).collect()
+    /// The snapshot that each acceptor serves, by its id.
+    pub fn by_acceptor(&self) -> HashMap<u64, Arc<Listener>> {
+        self.open.iter().filter_map(|open| Some((open.acceptor.id, open.acceptor.listener()?))).collect()
     }
 
     pub fn addresses(&self, owner: Option<&String>) -> Vec<SocketAddr> {
-        self.open.iter().filter(|open| open.want.owner.as_ref() == owner).map(|open| open.door.address).collect()
+        self.open.iter().filter(|open| open.desired.owner.as_ref() == owner).map(|open| open.acceptor.address).collect()
     }
 
     pub fn waiting(&self, app: &String) -> Vec<String> {
-        self.notices.iter().filter(|notice| notice.owner.as_ref() == Some(app)).map(|n| n.text.clone()).collect()
+        self.waiting.iter().filter(|entry| entry.owner.as_ref() == Some(app)).map(|n| n.text.clone()).collect()
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = String> {
-        self.notices.iter().map(|notice| notice.text.clone())
+    pub fn all_waiting(&self) -> impl Iterator<Item = String> {
+        self.waiting.iter().map(|entry| entry.text.clone())
     }
 
     /// One line for `systemctl status`.
     pub fn summary(&self) -> String {
-        let name =
-            |open: &Open| format!("{} on {}", open.want.owner.as_deref().unwrap_or("metrics"), open.door.address);
+        let name = |open: &Open| {
+            format!("{} on {}", open.desired.owner.as_deref().unwrap_or("metrics"), open.acceptor.address)
+        };
         let serving = (!self.open.is_empty()).then(|| format!("serving {}", text::list(self.open.iter().map(name))));
-        serving.into_iter().chain(self.notices()).collect::<Vec<_>>().join("; ")
+        serving.into_iter().chain(self.all_waiting()).collect::<Vec<_>>().join("; ")
     }
 }
 
 impl Open {
     async fn close(self) {
-        self.door.accept_waiting();
-        self.door.set_service(None);
+        self.acceptor.accept_waiting();
+        self.acceptor.set_service(None);
         self.task.abort();
         let _ = self.task.await;
     }
 }
 
-fn explain(want: &Want, error: &io::Error) -> String {
+fn explain(desired: &DesiredListener, error: &io::Error) -> String {
     let remedy = match error.kind() {
         io::ErrorKind::AddrInUse => "; if the app itself has it, make the app listen on 127.0.0.1 only",
         io::ErrorKind::PermissionDenied => "; a port below 1024 needs CAP_NET_BIND_SERVICE",
         _ => "",
     };
-    let spot = if let Spot::Address(address) = want.spot { address.to_string() } else { want.listen.to_string() };
-    format!("cannot listen on {spot} for `{}`: {error}{remedy}", want.owner.as_deref().unwrap_or("metrics_listen"))
+    let target = if let BindTarget::Address(address) = desired.target {
+        address.to_string()
+    } else {
+        desired.listen.to_string()
+    };
+    format!("cannot listen on {target} for `{}`: {error}{remedy}", desired.owner.as_deref().unwrap_or("metrics_listen"))
 }

@@ -13,14 +13,13 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, mpsc};
 use tracing::warn;
 
-use super::Request;
-use super::report::Report;
-use super::served::Served;
+use super::app_runtime::AppRuntime;
+use super::command::{self, Command};
 use crate::observe::metrics;
 use crate::observe::throttle::Throttle;
 use crate::policy::peers::{AllowList, Peer};
-use crate::proxy::conn::Accepted;
-use crate::proxy::forward::plain_text;
+use crate::proxy::listener::Accepted;
+use crate::proxy::request::plain_text;
 use crate::sync::lock;
 
 /// Scrapes are outside `max_connections`, so that an overload can be seen, and have small limits of their own.
@@ -29,19 +28,19 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct MetricsServer {
-    requests: mpsc::Sender<Request>,
+    commands: mpsc::Sender<Command>,
     scrapes: Arc<Semaphore>,
     lists: Vec<AllowList>,
     refusals: Arc<Mutex<Throttle>>,
 }
 
 impl MetricsServer {
-    pub(super) fn new(requests: mpsc::Sender<Request>) -> Self {
-        Self { requests, scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)), lists: Vec::new(), refusals: Arc::default() }
+    pub(super) fn new(commands: mpsc::Sender<Command>) -> Self {
+        Self { commands, scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)), lists: Vec::new(), refusals: Arc::default() }
     }
 
-    pub fn admitting(&self, apps: &[Served]) -> Self {
-        Self { lists: apps.iter().map(|served| served.route.allow.clone()).collect(), ..self.clone() }
+    pub fn admitting(&self, apps: &[AppRuntime]) -> Self {
+        Self { lists: apps.iter().map(|runtime| runtime.listener.allow.clone()).collect(), ..self.clone() }
     }
 
     /// One request a connection, so each is admitted anew.
@@ -55,9 +54,9 @@ impl MetricsServer {
         }
         let Ok(scrape) = self.scrapes.clone().try_acquire_owned() else { return };
         let Ok(socket) = TcpStream::from_std(accepted.socket) else { return };
-        let requests = self.requests.clone();
+        let commands = self.commands.clone();
         tokio::spawn(async move {
-            let service = service_fn(|request| answer(request.into_parts().0, &requests));
+            let service = service_fn(|request| answer(request.into_parts().0, &commands));
             let mut builder = http1::Builder::new();
             builder.keep_alive(false).max_buf_size(16 << 10).auto_date_header(false);
             let _ = tokio::time::timeout(TIME_LIMIT, builder.serve_connection(TokioIo::new(socket), service)).await;
@@ -66,12 +65,12 @@ impl MetricsServer {
     }
 }
 
-async fn answer(head: http::request::Parts, requests: &mpsc::Sender<Request>) -> Result<Response<String>, Infallible> {
+async fn answer(head: http::request::Parts, commands: &mpsc::Sender<Command>) -> Result<Response<String>, Infallible> {
     let path = head.uri.path();
     if !matches!(head.method, Method::GET | Method::HEAD) || !matches!(path, "/metrics" | "/healthz") {
         return Ok(plain_text(StatusCode::NOT_FOUND, "try GET /metrics or GET /healthz\n".into()));
     }
-    Ok(match Report::ask(requests).await {
+    Ok(match command::ask_for_report(commands).await {
         None => plain_text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
         Some(_) if path == "/healthz" => plain_text(StatusCode::OK, "ok\n".into()),
         Some(report) => {

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use socket2::{Domain, Socket, Type};
 
-use super::wanted::{Spot, Want};
+use super::desired::{BindTarget, DesiredListener};
 use crate::settings::Listen;
 use crate::sys::systemd::Inherited;
 
@@ -25,40 +25,49 @@ impl Sockets {
     }
 
     /// `bound` are those that we bound earlier and still hold.
-    pub fn open(&self, spot: &Spot, wants: &[Want], bound: Vec<&Socket>) -> io::Result<Vec<Socket>> {
+    pub fn open(
+        &self,
+        target: &BindTarget,
+        listeners: &[DesiredListener],
+        bound: Vec<&Socket>,
+    ) -> io::Result<Vec<Socket>> {
         let stored = self.stored.iter().map(|(_, socket)| socket);
-        match spot {
-            Spot::Activated(name) if self.activated.iter().all(|(passed, _)| passed != name) => {
+        match target {
+            BindTarget::Activated(name) if self.activated.iter().all(|(passed, _)| passed != name) => {
                 Err(io::Error::other("systemd passed no TCP socket with that FileDescriptorName"))
             }
-            Spot::Activated(name) => self
+            BindTarget::Activated(name) => self
                 .activated
                 .iter()
                 .filter(|(passed, _)| passed == name)
                 .map(|(_, socket)| socket.try_clone())
                 .collect(),
-            Spot::Address(address) => Ok(vec![match stored.clone().find(|socket| fits(socket, spot, wants)) {
-                Some(socket) => socket.try_clone()?,
-                None => {
-                    let replaced: Vec<_> = stored.chain(bound).filter(|old| overlaps(old, *address)).collect();
-                    bind(*address, is_ipv4_taken(address.port(), wants), &replaced)?
-                }
-            }]),
+            BindTarget::Address(address) => {
+                Ok(vec![match stored.clone().find(|socket| fits(socket, target, listeners)) {
+                    Some(socket) => socket.try_clone()?,
+                    None => {
+                        let replaced: Vec<_> = stored.chain(bound).filter(|old| overlaps(old, *address)).collect();
+                        bind(*address, is_ipv4_taken(address.port(), listeners), &replaced)?
+                    }
+                }])
+            }
         }
     }
 }
 
-/// Whether a socket that we hold serves this spot as a new one would.
-pub fn fits(socket: &Socket, spot: &Spot, wants: &[Want]) -> bool {
-    let Spot::Address(address) = spot else { return true };
+/// Whether a socket that we hold serves this target as a new one would.
+pub fn fits(socket: &Socket, target: &BindTarget, listeners: &[DesiredListener]) -> bool {
+    let BindTarget::Address(address) = target else { return true };
     let is_dual_capable = address.is_ipv6() && address.ip().is_unspecified();
     address_of(socket) == Some(*address)
-        && (!is_dual_capable || socket.only_v6().ok() == Some(is_ipv4_taken(address.port(), wants)))
+        && (!is_dual_capable || socket.only_v6().ok() == Some(is_ipv4_taken(address.port(), listeners)))
 }
 
 /// `[::]` takes IPv4 too, unless another listener wants it.
-fn is_ipv4_taken(port: u16, wants: &[Want]) -> bool {
-    wants.iter().any(|want| matches!(want.spot, Spot::Address(address) if address.is_ipv4() && address.port() == port))
+fn is_ipv4_taken(port: u16, listeners: &[DesiredListener]) -> bool {
+    listeners.iter().any(
+        |desired| matches!(desired.target, BindTarget::Address(address) if address.is_ipv4() && address.port() == port),
+    )
 }
 
 fn address_of(socket: &Socket) -> Option<SocketAddr> {

@@ -14,7 +14,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 
 use crate::policy::fields::title_case;
-use crate::proxy::io::{Stream, proxy_header};
+use crate::proxy::proxy_header;
+use crate::proxy::stream::Stream;
 use crate::settings::Mode;
 use crate::text::printable;
 

@@ -1,13 +1,12 @@
 //! Connections to the app.
 
-mod app_io;
 mod connection;
-pub mod dial;
+pub mod connector;
 mod echo;
 mod failure;
 mod pool;
-mod spare;
+mod state;
 
-pub use connection::{Connection, SendError, take_over};
+pub use connection::{Connection, SendError};
 pub use failure::{Cause, Failure};
-pub use pool::Pool;
+pub use state::Upstream;

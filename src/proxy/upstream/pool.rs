@@ -3,46 +3,48 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::Connection;
+use super::connection::Connection;
 use crate::sync::lock;
 
-/// Apps close idle connections after as little as a second, so one used this lately cannot be closing.
-const A_MOMENT: Duration = Duration::from_millis(50);
-/// So many are kept for [`LONG`]. Any more, and any with large buffers, are kept for [`SHORT`].
-const FEW: usize = 8;
-const LONG: Duration = Duration::from_secs(60);
-const SHORT: Duration = Duration::from_secs(1);
+/// Apps close idle connections after as little as a second, so one that was used within this time cannot be closing.
+const FRESH: Duration = Duration::from_millis(50);
+/// So many are kept for [`LONG_IDLE`]. Any more, and any with large buffers, are kept for [`SHORT_IDLE`].
+const KEPT_LONG: usize = 8;
+const LONG_IDLE: Duration = Duration::from_secs(60);
+const SHORT_IDLE: Duration = Duration::from_secs(1);
 
 /// The most recently used is last, and is taken first, so that the surplus ages and goes.
-pub struct Pool<B>(Mutex<Vec<(Connection<B>, Instant)>>);
+#[derive(Default)]
+pub struct Pool(Mutex<Vec<(Box<Connection>, Instant)>>);
 
-impl<B> Default for Pool<B> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<B> Pool<B> {
+impl Pool {
     /// A request that cannot be sent twice must not meet the app's idle close, so it gets no stale connection.
-    pub fn take(&self, can_retry: bool, now: Instant) -> Option<Connection<B>> {
+    pub fn take(&self, can_retry: bool, now: Instant) -> Option<Box<Connection>> {
         let mut idle = lock(&self.0);
         let (connection, since) = std::iter::from_fn(|| idle.pop()).find(|(connection, _)| connection.is_ready())?;
         // A stale one is closed, since the new one will take its place.
-        (can_retry || now.saturating_duration_since(since) < A_MOMENT).then_some(connection)
+        (can_retry || now.saturating_duration_since(since) < FRESH).then_some(connection)
     }
 
-    pub fn put(&self, connection: Connection<B>, idle_since: Instant) {
-        lock(&self.0).push((connection, idle_since));
+    pub fn put(&self, mut connection: Box<Connection>, idle_since: Instant) {
+        if !connection.is_ready() {
+            connection.catch_up();
+        }
+        if connection.is_ready() || connection.is_http2() {
+            lock(&self.0).push((connection, idle_since));
+        }
     }
 
-    /// Returns whether any was closed.
+    /// Closes those that the app has closed, and those that were idle too long. Returns whether there were any.
     pub fn sweep(&self) -> bool {
         let mut idle = lock(&self.0);
         let before = idle.len();
         let mut newer = before;
-        idle.retain(|(connection, since)| {
+        idle.retain_mut(|(connection, since)| {
             newer -= 1;
-            since.elapsed() < if newer < FEW && !connection.has_grown() && connection.is_ready() { LONG } else { SHORT }
+            connection.catch_up();
+            let is_kept_long = newer < KEPT_LONG && !connection.events().has_buffer_grown;
+            connection.is_ready() && since.elapsed() < if is_kept_long { LONG_IDLE } else { SHORT_IDLE }
         });
         idle.len() < before
     }

@@ -7,8 +7,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::request::VISITOR;
-use crate::proxy::io::proxy_header::{self, Ends};
-use crate::proxy::upstream::dial;
+use crate::proxy::proxy_header::{self, Ends};
+use crate::proxy::upstream::connector;
 use crate::settings::{AppSettings, ProxyVersion};
 use crate::tools::doctor::facts::{HostProbe, Protocol};
 use crate::tools::doctor::response::{ProbeResponse, ResponseKind, excerpt};
@@ -59,7 +59,7 @@ fn names_tls(text: &str) -> bool {
 async fn send_probe(app: &AppSettings, payload: &[u8], limit: Duration) -> Protocol {
     let mut received = Vec::new();
     let exchange = async {
-        let mut stream = dial::once(app).await.ok()?;
+        let mut stream = connector::once(app).await.ok()?;
         let ends = Ends::new(SocketAddr::new(VISITOR, 40_000), (Ipv4Addr::LOCALHOST, 443).into());
         let header = app.send_proxy_protocol.map(|version| proxy_header::encode(ends, version == ProxyVersion::V2));
         // An app that has answered and closed fails the write, but can still be read.

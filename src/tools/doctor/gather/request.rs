@@ -1,13 +1,12 @@
 //! An anonymous visitor's GET, as it would reach the app through Traefik and the proxy.
 
+use std::future::poll_fn;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::{self, HeaderMap};
 use http::{Request, Uri};
-use http_body_util::{BodyExt, Empty};
 use ipnet::IpNet;
 use tokio::time::{Instant, timeout_at};
 
@@ -16,7 +15,8 @@ use crate::policy::client::{Caller, Trust};
 use crate::policy::host::{Scheme, Site, split_url};
 use crate::policy::peers::{AllowList, Peer};
 use crate::policy::request::{self, Verdict};
-use crate::proxy::upstream::{Connection, dial};
+use crate::proxy::body::RequestBody;
+use crate::proxy::upstream::{Connection, connector};
 use crate::settings::AppSettings;
 use crate::tools::doctor::response::{ProbeResponse, ResponseKind};
 
@@ -67,18 +67,19 @@ impl Visit<'_> {
 
     async fn get(self, target: &str, response: &mut ProbeResponse) -> Option<()> {
         let request = self.request(target.parse().ok()?)?;
-        let stream = dial::once(self.app).await.ok()?;
+        let stream = connector::once(self.app).await.ok()?;
         let mut connection = Connection::open(stream, self.app.upstream.is_h2c).await.ok()?;
         let (head, mut body) = connection.send(request, false).await.ok()?.into_parts();
         (response.kind, response.status, response.headers) = (ResponseKind::Answered, head.status, head.headers);
         while response.body.len() < MAX_BODY {
-            response.body += &String::from_utf8_lossy(body.frame().await?.ok()?.data_ref()?);
+            response.body +=
+                &String::from_utf8_lossy(poll_fn(|cx| connection.poll_frame(cx, &mut body)).await?.ok()?.data_ref()?);
         }
         Some(())
     }
 
     /// What Traefik would send, put through the proxy's own policy.
-    fn request(self, target: Uri) -> Option<Request<Empty<Bytes>>> {
+    fn request(self, target: Uri) -> Option<Request<RequestBody>> {
         let from_traefik = Request::get(target)
             .header(header::HOST, self.site.host())
             .header(header::USER_AGENT, concat!("doorstep-doctor/", env!("CARGO_PKG_VERSION")))
@@ -87,7 +88,7 @@ impl Visit<'_> {
             .header("x-forwarded-host", self.site.host())
             .header("x-forwarded-port", self.site.port)
             .header("x-forwarded-proto", self.site.scheme.as_str());
-        let (mut head, body) = from_traefik.body(Empty::new()).ok()?.into_parts();
+        let (mut head, body) = from_traefik.body(RequestBody::default()).ok()?.into_parts();
         head.headers.extend(self.headers.clone());
         // A stand-in for an allowed and trusted node, so that the app can be examined while the list is still empty.
         let nodes = AllowList { listed: Arc::new([IpNet::from(NODE)].into_iter().collect()), ..AllowList::default() };

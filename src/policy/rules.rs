@@ -1,0 +1,38 @@
+//! One app's rules for HTTP, and the limits that hold for every app.
+
+use super::fields::{HeaderFilter, NamePattern};
+use super::host::Site;
+
+#[derive(Clone, Debug, Default)]
+pub struct HttpRules {
+    pub public_urls: Vec<Site>,
+    /// With `host_header = "upstream"`: the name that the app knows itself by.
+    pub upstream_site: Option<Site>,
+    /// Whole origins, in lower case.
+    pub allow_origins: Vec<String>,
+    pub pass_headers: Vec<NamePattern>,
+    pub strip_headers: Vec<NamePattern>,
+    pub emit_forwarded: bool,
+    pub health_path: Option<String>,
+    pub max_body_size: Option<u64>,
+}
+
+impl HttpRules {
+    /// What follows the origin in a URL on one of the public sites.
+    pub fn rest_of_public_url<'a>(&self, url: &'a [u8]) -> Option<&'a [u8]> {
+        self.public_urls.iter().find_map(|site| site.rest_of(url))
+    }
+
+    pub fn is_public_origin(&self, origin: &[u8]) -> bool {
+        self.rest_of_public_url(origin).is_some_and(<[u8]>::is_empty)
+    }
+
+    pub fn header_filter(&self) -> HeaderFilter<'_> {
+        HeaderFilter { pass_headers: &self.pass_headers, strip_headers: &self.strip_headers }
+    }
+}
+
+/// The most bytes in a request head.
+pub const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// The most fields in a request head.
+pub const MAX_FIELDS: usize = 100;

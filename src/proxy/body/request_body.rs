@@ -1,0 +1,90 @@
+//! A request's body on its way to the app: measured against the limit, with its trailers cleaned.
+
+use std::error::Error;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use super::backlog::Chunk;
+use super::upload::{Upload, UploadEnd};
+use crate::policy::refusal::Refusal;
+use crate::proxy::mailbox::{Report, Work};
+use crate::settings::AppSettings;
+
+/// The default is no body.
+#[derive(Default)]
+pub struct RequestBody(Option<Box<Source>>);
+
+struct Source {
+    incoming: Incoming,
+    length: u64,
+    app: Arc<AppSettings>,
+    upload: Arc<Upload>,
+    work: Work,
+}
+
+impl RequestBody {
+    pub(in crate::proxy) fn new(incoming: Incoming, app: Arc<AppSettings>, work: Work) -> (Self, Arc<Upload>) {
+        let upload = Arc::new(Upload::new());
+        (Self(Some(Box::new(Source { incoming, length: 0, app, upload: upload.clone(), work }))), upload)
+    }
+}
+
+impl Source {
+    fn check(&mut self, frame: hyper::Result<Frame<Bytes>>) -> Result<Frame<Chunk>, Refusal> {
+        let mut frame = frame.map_err(|_| Refusal::BadBody)?;
+        let rules = &self.app.http;
+        self.length += frame.data_ref().map_or(0, |data| data.len() as u64);
+        if rules.max_body_size.is_some_and(|limit| self.length > limit) {
+            return Err(Refusal::BodyTooLarge);
+        }
+        if let Some(trailers) = frame.trailers_mut() {
+            rules.header_filter().clean_trailers(trailers);
+        }
+        let frame = frame.map_data(|bytes| self.upload.backlog.track(bytes));
+        // hyper asks for nothing after trailers, or after the length that was announced.
+        if frame.is_trailers() || self.incoming.size_hint().exact() == Some(0) || self.incoming.is_end_stream() {
+            self.upload.finish(UploadEnd::Whole);
+        }
+        Ok(frame)
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.upload.finish(UploadEnd::Abandoned);
+        if !self.upload.is_whole() {
+            self.work.report(Report::BodyAbandoned);
+        }
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Chunk;
+    type Error = Box<dyn Error + Send + Sync>;
+
+    /// An error makes hyper abort the request, so the app never takes a part for the whole.
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, Self::Error>>> {
+        let Some(source) = &mut self.0 else { return Poll::Ready(None) };
+        ready!(source.upload.backlog.poll_room(cx));
+        let Some(frame) = ready!(Pin::new(&mut source.incoming).poll_frame(cx)) else {
+            source.upload.finish(UploadEnd::Whole);
+            return Poll::Ready(None);
+        };
+        Poll::Ready(Some(source.check(frame).map_err(|refusal| {
+            source.upload.finish(UploadEnd::Refused(refusal));
+            refusal.explanation().text.into()
+        })))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|source| source.upload.is_whole() && source.incoming.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |source| source.incoming.size_hint())
+    }
+}

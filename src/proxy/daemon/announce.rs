@@ -1,0 +1,31 @@
+//! The log line for a socket that has begun to listen.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use tracing::info;
+
+use super::desired::Owner;
+use crate::settings::{Mode, Settings, Target};
+
+/// Says what listens where, for whom, and where it goes.
+pub fn announce(settings: &Settings, owner: &Owner, address: SocketAddr) {
+    let Some(app) = settings.apps.iter().find(|app| Some(&app.name) == owner.as_ref()) else {
+        return info!("serving /metrics and /healthz on {address}, for loopback and allowed peers");
+    };
+    let kind = match &app.tls {
+        Some(tls) if tls.client_ca.is_some() => " over mutual TLS",
+        Some(_) => " over TLS",
+        None => "",
+    };
+    let after = if app.proxy_protocol { " after a PROXY header" } else { "" };
+    let (mode, peers, upstream) = (app.mode.as_str(), settings.describe_peers(app), &app.upstream);
+    info!(app = app.name, "listening on {address} for {peers}, forwarding {mode}{kind}{after} to {upstream}");
+
+    if upstream.target == Target::Echo && app.tls.is_none() && !app.proxy_protocol {
+        let ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
+        let site = app.http.public_urls.first().filter(|_| app.mode == Mode::Http);
+        let host = site.map(|site| format!(" -H 'Host: {}'", site.host())).unwrap_or_default();
+        let url = format!("http://{}/", SocketAddr::new(ip, address.port()));
+        info!("try, from an allowed address: curl{host} -H 'X-Forwarded-For: 203.0.113.7' '{url}'");
+    }
+}

@@ -1,0 +1,153 @@
+//! Start-up, the main task's loop, and the drain.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tracing::{info, warn};
+
+use super::command::Command;
+use super::control_server::ControlSocket;
+use super::followed::AllowFile;
+use super::listeners::Listeners;
+use super::state::Daemon;
+use crate::control::status::Reloads;
+use crate::observe::log::Log;
+use crate::proxy::listener::{Registry, ReloadAction};
+use crate::proxy::relay::Pipe;
+use crate::settings::{Settings, Sources, keys};
+use crate::sys::systemd::{self, Inherited};
+use crate::sys::ticker::Ticker;
+use crate::sys::{limits, raw};
+
+/// Files and interfaces are looked at this often. It is also the only wake-up of an idle proxy.
+const TICK: Duration = Duration::from_secs(2);
+
+/// Serves until a signal says to stop. The error is why it could not start, or did not finish its drain.
+pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
+    let inherited = Inherited::take();
+    raw::keep_buffers_warm();
+    let capacity = limits::raise_for_connections();
+    let rust_log = sources.environment.get("RUST_LOG").filter(|_| !sources.is_given(&keys::LOG_LEVEL));
+    let log = Log::start(settings.log_format, settings.log_level, rust_log.map(String::as_str))
+        .map_err(|error| format!("cannot start the log: {error}"))?;
+
+    let mut builder = match settings.threads {
+        Some(1) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    if let Some(threads) = settings.threads {
+        builder.worker_threads(threads);
+    }
+    builder.enable_all().thread_name("worker").max_blocking_threads(8).thread_keep_alive(Duration::from_secs(1));
+    // Tasks run in the order that they woke, so in a large batch a request leaves the cache between its steps.
+    builder.max_io_events_per_tick(16);
+    let runtime = builder.build().map_err(|error| format!("cannot start the runtime: {error}"))?;
+
+    let (commands, inbox) = mpsc::channel(16);
+    let registry = Arc::new(Registry::default());
+    let daemon = Daemon {
+        sources: Arc::new(sources),
+        settings: Arc::new(settings),
+        log: log.clone(),
+        apps: Vec::new(),
+        allow_file: AllowFile::default(),
+        listeners: Listeners::new(inherited, registry.clone(), commands.clone()),
+        registry,
+        capacity,
+        reloads: Reloads::default(),
+        started: Instant::now(),
+        activity: (0, 2),
+    };
+    let result = runtime.block_on(daemon.serve(commands, inbox));
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    log.flush();
+    result
+}
+
+impl Daemon {
+    async fn serve(
+        mut self,
+        commands: mpsc::Sender<Command>,
+        mut inbox: mpsc::Receiver<Command>,
+    ) -> Result<(), String> {
+        let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
+        let mut hangup = listen_for(SignalKind::hangup())?;
+        let (mut terminate, mut interrupt) =
+            (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+        let mut stop = async || {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        };
+        let watchdog = systemd::watchdog_period();
+        let period = watchdog.map_or(TICK, |period| (period / 3).clamp(Duration::from_millis(10), TICK));
+        let ticker = Ticker::new(period).map_err(|error| format!("cannot start a timer: {error}"))?;
+
+        let control =
+            self.settings.control_socket.as_ref().map(|path| ControlSocket::open(path, commands)).transpose()?;
+        Box::pin(self.apply(None)).await?;
+        loop {
+            tokio::select! {
+                () = stop() => break,
+                _ = hangup.recv() => drop(Box::pin(self.reload()).await),
+                Some(request) = inbox.recv() => match request {
+                    Command::Report(reply) => drop(reply.send(self.report())),
+                    Command::Reload(reply) => drop(reply.send(Box::pin(self.reload()).await)),
+                },
+                () = ticker.tick() => {
+                    // From a worker, so that a stuck runtime starves the watchdog.
+                    if watchdog.is_some() {
+                        tokio::spawn(async { systemd::feed_watchdog() });
+                    }
+                    Box::pin(self.follow()).await;
+                    self.tidy();
+                }
+            }
+        }
+        drop((control, inbox));
+        tokio::select! {
+            () = self.drain() => Ok(()),
+            () = stop() => Err("stopped at once by a second signal".into()),
+        }
+    }
+
+    fn tidy(&mut self) {
+        Pipe::close_spares();
+        let mut sum = self.reloads.succeeded;
+        let mut has_freed = false;
+        for app in self.apps.iter().map(|runtime| &runtime.listener.app) {
+            has_freed |= app.upstream.pool.sweep();
+            sum += app.stats.bytes_received.get() + app.stats.bytes_sent.get() + app.stats.connections_open.get();
+        }
+        self.summarise_strangers(false);
+        let (before, ticks_left) = self.activity;
+        let ticks_left = if has_freed || sum != before { 2 } else { ticks_left };
+        if ticks_left > 0 {
+            raw::release_unused();
+        }
+        self.activity = (sum, ticks_left.saturating_sub(1));
+    }
+
+    fn summarise_strangers(&self, is_final: bool) {
+        for app in self.apps.iter().map(|runtime| &runtime.listener.app) {
+            if let Some((count, latest)) = app.stats.summarise_strangers(is_final) {
+                let message = "more connections from peers that are not allowed; `doorstep status` lists them";
+                warn!(app = app.name(), %latest, "refused {count} {message}");
+            }
+        }
+    }
+
+    async fn drain(&mut self) {
+        systemd::stopping();
+        self.listeners.stop_accepting().await;
+        let drain_timeout = self.settings.drain_timeout;
+        self.registry.review(drain_timeout + Duration::from_secs(1), |_, _| ReloadAction::Drain);
+        info!("stopping; work in flight has {} to finish", humantime::format_duration(drain_timeout));
+        if tokio::time::timeout(drain_timeout, self.registry.emptied()).await.is_err() {
+            let cut = self.registry.review(drain_timeout, |_, _| ReloadAction::Cut);
+            warn!("drain_timeout has passed; cut {cut} connections");
+        }
+        self.summarise_strangers(true);
+        info!("stopped");
+    }
+}

@@ -1,0 +1,53 @@
+//! hyper has no timeout for an HTTP/2 head that has begun and not ended. So the framing is followed just far enough to
+//! know when that is the case.
+//!
+//! Needed by `an_http2_head_that_never_ends_is_closed`.
+
+pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+const HEADERS: u8 = 0x1;
+const CONTINUATION: u8 = 0x9;
+const END_HEADERS: u8 = 0x4;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Frames {
+    header: [u8; 9],
+    header_length: usize,
+    payload_left: usize,
+    /// The payload being read belongs to a head.
+    is_in_head_frame: bool,
+    expects_continuation: bool,
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        let payload_left = PREFACE.len();
+        Self { header: [0; 9], header_length: 0, payload_left, is_in_head_frame: false, expects_continuation: false }
+    }
+}
+
+impl Frames {
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        loop {
+            let skipped = self.payload_left.min(bytes.len());
+            self.payload_left -= skipped;
+            let (taken, rest) = bytes[skipped..].split_at((9 - self.header_length).min(bytes.len() - skipped));
+            self.header[self.header_length..][..taken.len()].copy_from_slice(taken);
+            self.header_length += taken.len();
+            if self.header_length < 9 {
+                return;
+            }
+            let [high, middle, low, kind, flags, ..] = self.header;
+            self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
+            self.is_in_head_frame = matches!(kind, HEADERS | CONTINUATION);
+            self.expects_continuation = self.is_in_head_frame && flags & END_HEADERS == 0;
+            self.header_length = 0;
+            bytes = rest;
+        }
+    }
+
+    /// Part of a frame's own header counts too, since it may turn out to start a head.
+    pub fn is_mid_head(&self) -> bool {
+        self.expects_continuation || self.is_in_head_frame && self.payload_left > 0 || self.header_length > 0
+    }
+}

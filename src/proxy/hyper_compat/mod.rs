@@ -1,0 +1,13 @@
+//! Every workaround for hyper. Each file starts with the limit of hyper that it answers, and with the test or the row of
+//! the benchmark that fails without it.
+
+pub(super) mod app_io;
+pub(super) mod cork;
+pub(super) mod driver;
+pub(super) mod head_buffer;
+pub mod http2_frames;
+pub(super) mod outgoing_request;
+pub(super) mod read_budget;
+pub(super) mod retry_copy;
+pub(super) mod shared_io;
+pub(super) mod socket_task;

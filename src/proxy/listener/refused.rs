@@ -1,0 +1,29 @@
+//! Why a connection is closed before it carries anything. The names are metric labels.
+
+use tracing::warn;
+
+use crate::policy::peers::Peer;
+use crate::proxy::snapshot::Listener;
+
+const NOT_ALLOWED: &str = "not_allowed";
+pub const LIMIT: &str = "max_connections";
+pub const PROXY_HEADER: &str = "proxy_header";
+pub const TLS: &str = "tls";
+pub const CLIENT_CERTIFICATE: &str = "client_certificate";
+pub const TIMEOUT: &str = "header_timeout";
+pub const REASONS: [&str; 6] = [NOT_ALLOWED, LIMIT, PROXY_HEADER, TLS, CLIENT_CERTIFICATE, TIMEOUT];
+
+pub fn note(listener: &Listener, peer: Peer, reason: &'static str, why: &str) {
+    if let Some(skipped) = listener.stats().connections_refused.count(reason) {
+        warn!(app = listener.name(), %peer, "closed a connection: {why}{skipped}");
+    }
+}
+
+pub fn note_stranger(listener: &Listener, peer: Peer) {
+    listener.stats().connections_refused.count(NOT_ALLOWED);
+    if listener.stats().note_stranger(peer) {
+        let own =
+            listener.app.settings.allow.as_ref().map(|_| format!("apps.{}.", listener.name())).unwrap_or_default();
+        warn!(app = listener.name(), %peer, "refused {peer}; if it is a node of the cluster, add it to `{own}allow`");
+    }
+}

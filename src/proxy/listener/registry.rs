@@ -1,0 +1,131 @@
+//! Every open connection, so that they can be limited, drained and cut.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use crate::proxy::connection_handle::{ConnectionHandle, Shutdown};
+use crate::proxy::snapshot::Listener;
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Registry {
+    state: Mutex<State>,
+    emptied: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    open: HashMap<u64, Entry>,
+    next_id: u64,
+    limit: usize,
+}
+
+struct Entry {
+    handle: Arc<ConnectionHandle>,
+    acceptor: u64,
+    task: Option<AbortHandle>,
+}
+
+/// Takes a connection off the list when its task ends, however it ends.
+struct Registration(Arc<Registry>, u64);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.open.remove(&self.1);
+        if state.open.is_empty() {
+            self.0.emptied.notify_waiters();
+        }
+    }
+}
+
+/// What new settings mean for an open connection.
+pub enum ReloadAction {
+    Continue(Arc<Listener>),
+    Drain,
+    Cut,
+}
+
+impl Registry {
+    pub fn set_limit(&self, limit: usize) {
+        lock(&self.state).limit = limit;
+    }
+
+    /// `task` is given the connection's id. Returns `false` if there is no room and none can be made.
+    pub fn spawn<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        handle: Arc<ConnectionHandle>,
+        acceptor: u64,
+        task: impl FnOnce(u64) -> F,
+    ) -> bool {
+        let mut state = lock(&self.state);
+        if state.open.len() >= state.limit && !state.evict() {
+            return false;
+        }
+        state.next_id += 1;
+        let id = state.next_id;
+        state.open.insert(id, Entry { handle, acceptor, task: None });
+        drop(state);
+        let registration = Registration(self.clone(), id);
+        let task = task(id);
+        let task = tokio::spawn(async move {
+            let _registration = registration;
+            task.await;
+        });
+        lock(&self.state).open.entry(id).and_modify(|entry| entry.task = Some(task.abort_handle()));
+        true
+    }
+
+    /// Frees a descriptor, if any connection is idle.
+    pub fn evict(&self) {
+        lock(&self.state).evict();
+    }
+
+    /// `action` is given each connection and its acceptor. Whatever still drains after `drain_timeout` is cut.
+    /// Returns how many were cut now.
+    pub fn review(&self, drain_timeout: Duration, action: impl Fn(&ConnectionHandle, u64) -> ReloadAction) -> usize {
+        let (mut draining, mut cut) = (Vec::new(), Vec::new());
+        for Entry { handle, acceptor, task } in lock(&self.state).open.values() {
+            match action(handle, *acceptor) {
+                ReloadAction::Continue(listener) => handle.set_listener(listener),
+                ReloadAction::Drain if handle.shutdown() == Some(Shutdown::Drain) => {}
+                ReloadAction::Drain => {
+                    handle.shut_down(Shutdown::Drain);
+                    draining.extend(task.clone());
+                }
+                ReloadAction::Cut => cut.extend(task.clone()),
+            }
+        }
+        cut.iter().for_each(AbortHandle::abort);
+        if !draining.is_empty() {
+            tokio::spawn(async move {
+                tokio::time::sleep(drain_timeout).await;
+                draining.iter().for_each(AbortHandle::abort);
+            });
+        }
+        cut.len()
+    }
+
+    pub async fn emptied(&self) {
+        loop {
+            let emptied = self.emptied.notified();
+            if lock(&self.state).open.is_empty() {
+                return;
+            }
+            emptied.await;
+        }
+    }
+}
+
+impl State {
+    /// Tells the longest-idle connection to close.
+    fn evict(&self) -> bool {
+        let serving = self.open.values().map(|entry| &entry.handle).filter(|handle| handle.shutdown().is_none());
+        let longest = serving.filter_map(|handle| Some((handle.idle_since()?, handle))).min_by_key(|&(since, _)| since);
+        longest.inspect(|(_, handle)| handle.shut_down(Shutdown::Evict)).is_some()
+    }
+}

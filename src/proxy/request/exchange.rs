@@ -1,0 +1,163 @@
+//! What is known of one request, from its head to the end of its response. However it ends, it is counted and logged
+//! here, once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use http::header::{CONNECTION, HeaderValue};
+use http::request::Parts;
+use http::{Method, Response, StatusCode, Uri, Version};
+use hyper::body::{Body, Incoming};
+use tracing::{Span, debug, debug_span, info};
+
+use super::downstream::Downstream;
+use crate::observe::log::ACCESS;
+use crate::policy::client::Client;
+use crate::policy::peers::Peer;
+use crate::policy::refusal::Refusal;
+use crate::proxy::body::{RequestBody, Upload};
+use crate::proxy::mailbox::{Report, Work};
+use crate::proxy::snapshot::App;
+use crate::proxy::upstream::Connection;
+
+/// As in nginx, the status of a request whose client left before a response.
+const CLIENT_LEFT: u16 = 499;
+
+pub struct Exchange {
+    pub downstream: Arc<Downstream>,
+    pub app: Arc<App>,
+    pub span: Span,
+    pub version: Version,
+    pub is_head: bool,
+    /// The request says `Connection: close`.
+    pub is_last: bool,
+    /// The request has a body, which has not been given to the app.
+    pub has_unsent_body: bool,
+    pub started: Instant,
+    /// When the response's head came. The app may be idle from then on, however long the client takes to read.
+    responded: Instant,
+    pub client: Option<Client>,
+    pub upload: Option<Arc<Upload>>,
+    /// The connection to the app, while this request has it.
+    pub connection: Option<Box<Connection>>,
+    status: Option<StatusCode>,
+    /// Why the proxy responded in the app's place, or broke the response off.
+    pub reason: Option<&'static str>,
+    /// The app's response was read to its end.
+    pub is_complete: bool,
+    pub body_bytes: u64,
+    for_access_log: Option<Box<(Method, Uri)>>,
+    pub work: Work,
+}
+
+impl Exchange {
+    pub fn begin(downstream: Arc<Downstream>, app: Arc<App>, head: &Parts, body: &Incoming) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let started = Instant::now();
+        // The query may hold a token, so only the path is logged.
+        let span = debug_span!("request", id = NEXT_ID.fetch_add(1, Relaxed));
+        debug!(parent: &span, method = head.method.as_str(), path = head.uri.path(), version = ?head.version, "received");
+        Self {
+            for_access_log: app.access_log.then(|| Box::new((head.method.clone(), head.uri.clone()))),
+            work: Work::begin_request(downstream.handle.mailbox.clone()),
+            downstream,
+            app,
+            span,
+            version: head.version,
+            is_head: head.method == Method::HEAD,
+            is_last: false,
+            has_unsent_body: !body.is_end_stream(),
+            started,
+            responded: started,
+            client: None,
+            upload: None,
+            connection: None,
+            status: None,
+            reason: None,
+            is_complete: false,
+            body_bytes: 0,
+        }
+    }
+
+    pub fn peer(&self) -> Peer {
+        self.downstream.handle.peer
+    }
+
+    /// The body to send to the app. From here on, `upload` tells how it fares.
+    pub fn request_body(&mut self, incoming: Incoming, length: Option<u64>) -> RequestBody {
+        self.has_unsent_body = false;
+        if length == Some(0) {
+            return RequestBody::default();
+        }
+        let (body, upload) = RequestBody::new(incoming, self.app.settings.clone(), self.work.another());
+        self.upload = Some(upload);
+        body
+    }
+
+    pub fn upload_refusal(&self) -> Option<Refusal> {
+        self.upload.as_ref()?.refusal()
+    }
+
+    /// A status of 300 or above ends an upload that is still under way. A lower one may be the start of a dialogue.
+    fn refuses_upload(&self) -> bool {
+        let is_final = self.status.is_some_and(|status| status.as_u16() >= 300);
+        is_final && self.upload.as_ref().is_some_and(|upload| !upload.is_whole())
+    }
+
+    /// Notes the response's head, and tells the peer if this connection will take no more requests.
+    pub fn begin_response<B>(&mut self, response: &mut Response<B>) {
+        self.status = Some(response.status());
+        self.responded = Instant::now();
+        self.app.stats.latency.observe((self.responded - self.started).as_secs_f64());
+        if self.has_unsent_body {
+            self.work.report(Report::BodyAbandoned);
+        }
+        let is_last = self.is_last
+            || self.has_unsent_body
+            || self.refuses_upload()
+            || self.upload.as_ref().is_some_and(|upload| upload.is_cut_short())
+            || self.downstream.handle.shutdown().is_some();
+        if is_last && self.version != Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            self.work.report(Report::LastResponse);
+        }
+    }
+
+    fn release_connection(&mut self) {
+        let Some(connection) = self.connection.take().filter(|_| self.is_complete && !self.refuses_upload()) else {
+            return;
+        };
+        if let Some(upload) = self.upload.take().filter(|upload| !upload.is_sent()) {
+            connection.finish_upload(upload, self.app.settings.timeouts.idle);
+        // An h2c app's HTTP/1 connection was only for an upgrade.
+        } else if connection.is_http2() == self.app.settings.upstream.is_h2c {
+            self.app.upstream.pool.put(connection, self.responded);
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.release_connection();
+        self.app.stats.count_request(self.status);
+        let status = self.status.map_or(CLIENT_LEFT, |status| status.as_u16());
+        debug!(parent: &self.span, status, bytes = self.body_bytes, reason = self.reason, "finished");
+        if let Some((method, uri)) = self.for_access_log.as_deref() {
+            info!(
+                target: ACCESS,
+                parent: &self.span,
+                app = self.app.name(),
+                peer = %self.peer(),
+                client = self.client.map(tracing::field::display),
+                method = method.as_str(),
+                path = uri.path(),
+                status,
+                bytes = self.body_bytes,
+                seconds = self.started.elapsed().as_micros() as f64 / 1e6,
+                reason = self.reason,
+                "request"
+            );
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The proxy's own responses.
+
+use http::header::{self, HeaderName, HeaderValue};
+use http::{Response, StatusCode};
+use tracing::{info, warn};
+
+use crate::observe::log::ACCESS;
+use crate::policy::peers::Peer;
+use crate::policy::refusal::{Explanation, Refusal};
+use crate::proxy::snapshot::App;
+
+static PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
+
+pub fn plain_text(status: StatusCode, text: String) -> Response<String> {
+    let length = text.len();
+    let mut response = Response::new(text);
+    *response.status_mut() = status;
+    response.headers_mut().extend([
+        (header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
+        (header::CONTENT_LENGTH, length.into()),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+    ]);
+    response
+}
+
+pub fn explained(Explanation { status, reason, proxy_error, text }: Explanation) -> Response<String> {
+    let mut response = plain_text(status, format!("doorstep: {text}\n"));
+    if let Ok(value) = format!("doorstep; error={proxy_error}; details=\"{reason}\"").try_into() {
+        response.headers_mut().insert(&PROXY_STATUS, value);
+    }
+    if status == StatusCode::METHOD_NOT_ALLOWED {
+        let methods = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
+        response.headers_mut().insert(header::ALLOW, methods);
+    }
+    response
+}
+
+/// For a connection on which hyper has no request to respond to.
+pub fn raw_response(refusal: Refusal) -> String {
+    let (head, body) = explained(refusal.explanation()).into_parts();
+    let fields = head.headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default()));
+    format!("HTTP/1.1 {}\r\n{}connection: close\r\n\r\n{body}", head.status, fields.collect::<String>())
+}
+
+/// For a head that never became a request, and so has no `Exchange` to count and log it.
+pub fn note_unparsed(app: &App, peer: Peer, refusal: Refusal) {
+    let Explanation { status, reason, .. } = refusal.explanation();
+    app.stats.count_request(Some(status));
+    note_refusal(app, peer, refusal, None);
+    if app.access_log {
+        info!(target: ACCESS, app = app.name(), %peer, status = status.as_u16(), reason, "request");
+    }
+}
+
+/// `got` is the value that was refused, where a setting could admit it.
+pub fn note_refusal(app: &App, peer: Peer, refusal: Refusal, got: Option<&[u8]>) {
+    let Explanation { status, reason, text, .. } = refusal.explanation();
+    if let Some(skipped) = app.stats.requests_refused.count(reason) {
+        let got = got.map(String::from_utf8_lossy);
+        warn!(app = app.name(), %peer, got = got.as_deref(), "answered {}: {text}{skipped}", status.as_u16());
+    }
+}

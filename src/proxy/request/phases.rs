@@ -1,0 +1,106 @@
+//! A request's phases, in order.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use http::header::{self, HeaderValue};
+use http::request::Parts;
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
+use tracing::{Instrument, debug, warn};
+
+use super::downstream::Downstream;
+use super::exchange::Exchange;
+use super::respond::{Handover, Outcome, judge_response, respond};
+use super::response_body::ResponseBody;
+use super::send::send;
+use crate::policy::refusal::Refusal;
+use crate::policy::request::{Decision, Forward, authorize, inspect, rewrite};
+use crate::proxy::snapshot::{App, Listener};
+use crate::proxy::upstream::connector;
+
+/// hyper's service. The request counts as in flight from this call, which HTTP/2 makes before it polls the future.
+/// `hand_over` is called if the connection is to leave hyper once the response's head is written.
+pub fn serve(
+    downstream: Arc<Downstream>,
+    request: Request<Incoming>,
+    hand_over: impl FnOnce(Handover) + Send,
+) -> impl Future<Output = Result<Response<ResponseBody>, Infallible>> + Send {
+    let (mut head, body) = request.into_parts();
+    let listener = downstream.handle.listener();
+    let mut exchange = Exchange::begin(downstream, listener.app.clone(), &head, &body);
+    let span = exchange.span.clone();
+    async move {
+        let outcome = run_phases(&mut exchange, &listener, &mut head, body).await;
+        let outcome = outcome.unwrap_or_else(|refusal| Outcome::Refused(refusal, refused_value(refusal, &head)));
+        Ok(respond(exchange, outcome, hand_over))
+    }
+    .instrument(span)
+}
+
+/// Each phase needs the value that the one before returns, so none can be skipped.
+async fn run_phases(
+    exchange: &mut Exchange,
+    listener: &Listener,
+    head: &mut Parts,
+    body: Incoming,
+) -> Result<Outcome, Refusal> {
+    let caller = exchange.downstream.caller;
+    let length = if body.is_end_stream() { Some(0) } else { body.size_hint().exact() };
+
+    // Inspect: refuse a head that is ambiguous, whichever app it is for.
+    let inspected = inspect(head, length, &caller)?;
+
+    // Route: choose the app.
+    let app = listener.route(&inspected);
+
+    // Authorize: apply the app's rules, and find the client.
+    let authorized = match authorize(inspected, &app.trust, &app.settings.http)? {
+        Decision::Forward(authorized) => authorized,
+        Decision::Health => {
+            return Ok(Outcome::Health { is_up: Box::pin(connector::probe(&app.settings)).await.is_ok() });
+        }
+    };
+
+    // Rewrite: make the head that the app receives.
+    let forward = rewrite(authorized).apply(head);
+    note_forwarded(exchange, app, &forward);
+
+    // Send: get the request to the app, and the head of its response back.
+    let request = Request::from_parts(take(head), exchange.request_body(body, length));
+    let response = send(exchange, request, &forward).await;
+
+    // Respond: judge that head here. `respond` then turns the outcome into what the peer gets.
+    Ok(judge_response(exchange, response, &forward))
+}
+
+fn take(head: &mut Parts) -> Parts {
+    std::mem::replace(head, Request::new(()).into_parts().0)
+}
+
+/// The value that was refused, where a setting could admit it.
+fn refused_value(refusal: Refusal, head: &Parts) -> Option<Vec<u8>> {
+    let field = |name| head.headers.get(name).map(HeaderValue::as_bytes);
+    let value = match refusal {
+        Refusal::WrongHost | Refusal::LocalHost => head.uri.host().map(str::as_bytes).or(field(header::HOST)),
+        Refusal::ForeignOrigin => field(header::ORIGIN),
+        _ => None,
+    };
+    value.map(Vec::from)
+}
+
+fn note_forwarded(exchange: &mut Exchange, app: &App, forward: &Forward<'_>) {
+    debug!(client = %forward.client, "authorized");
+    exchange.client = Some(forward.client);
+    exchange.is_last = forward.is_last;
+    // Traefik's health checks name no client, and would hide that all visitors look alike.
+    if forward.is_client_named {
+        app.stats.note_client(forward.client);
+    }
+    if forward.stripped_logins.0 != 0 {
+        for name in app.stats.first_stripped(forward.stripped_logins).names() {
+            let advice = "if a login in front sets it, list it in pass_headers and the peer in trust_peers";
+            warn!(app = app.name(), peer = %exchange.peer(), "removed the login header {name}; {advice}");
+        }
+    }
+}

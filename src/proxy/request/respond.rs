@@ -1,0 +1,109 @@
+//! The respond phase: from how a request ended to the response that the peer gets.
+
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+use tracing::debug;
+
+use super::exchange::Exchange;
+use super::own_response::{explained, note_refusal, plain_text};
+use super::response_body::ResponseBody;
+use crate::policy::refusal::Refusal;
+use crate::policy::request::Forward;
+use crate::policy::response::{self, ResponseShape};
+use crate::proxy::stream::Stream;
+use crate::proxy::upstream::{Cause, Failure};
+
+/// How a request ends. It alone decides the status, the log line and the metric.
+pub enum Outcome {
+    /// The app's own response.
+    Forwarded(Response<Incoming>, ResponseShape),
+    /// With the value that was refused, where a setting could admit it.
+    Refused(Refusal, Option<Vec<u8>>),
+    /// The app failed us. This becomes a 502 or a 504.
+    Failed(Failure),
+    Health {
+        is_up: bool,
+    },
+}
+
+/// What the peer's connection does once hyper has written the response's head.
+pub enum Handover {
+    /// After a 101, it becomes a tunnel to this socket of the app's.
+    Tunnel(Stream),
+}
+
+pub fn judge_response(
+    exchange: &Exchange,
+    sent: Result<Response<Incoming>, Failure>,
+    forward: &Forward<'_>,
+) -> Outcome {
+    let (mut head, body) = match sent {
+        Ok(response) => response.into_parts(),
+        // A refused upload aborts the app's connection, which is no fault of the app's.
+        Err(failure) => {
+            return exchange.upload_refusal().map_or(Outcome::Failed(failure), |why| Outcome::Refused(why, None));
+        }
+    };
+    debug!(status = head.status.as_u16(), "the app responded");
+    match response::judge(&mut head, forward, &exchange.app.settings.http) {
+        ResponseShape::UnaskedSwitch => Outcome::Failed(Cause::Protocol.because("a 101 that nobody asked for")),
+        ResponseShape::UnknownCoding => Outcome::Failed(Cause::Protocol.because("an unknown transfer coding")),
+        shape => Outcome::Forwarded(Response::from_parts(head, body), shape),
+    }
+}
+
+pub fn respond(mut exchange: Exchange, outcome: Outcome, hand_over: impl FnOnce(Handover)) -> Response<ResponseBody> {
+    let (mut response, reason) = match outcome {
+        Outcome::Forwarded(response, shape) => return pass_on(exchange, response, shape, hand_over),
+        Outcome::Refused(refusal, got) => {
+            note_refusal(&exchange.app, exchange.peer(), refusal, got.as_deref());
+            // What follows a CONNECT may be the first bytes of the tunnel that it expected.
+            exchange.has_unsent_body |= refusal == Refusal::Connect;
+            (explained(refusal.explanation()), refusal.explanation().reason)
+        }
+        Outcome::Failed(failure) => {
+            debug!("{failure}");
+            exchange.app.note_failure(&failure);
+            (explained(failure.cause.explanation()), failure.cause.explanation().reason)
+        }
+        Outcome::Health { is_up: true } => (plain_text(StatusCode::OK, "ok\n".into()), "health"),
+        Outcome::Health { is_up: false } => {
+            let mut explanation = Cause::Refused.explanation();
+            explanation.status = StatusCode::SERVICE_UNAVAILABLE;
+            (explained(explanation), "health")
+        }
+    };
+    exchange.connection = None;
+    exchange.reason = Some(reason);
+    exchange.begin_response(&mut response);
+    response.map(|text| ResponseBody::own(if exchange.is_head { String::new() } else { text }, exchange))
+}
+
+fn pass_on(
+    mut exchange: Exchange,
+    mut response: Response<Incoming>,
+    shape: ResponseShape,
+    hand_over: impl FnOnce(Handover),
+) -> Response<ResponseBody> {
+    exchange.begin_response(&mut response);
+    match shape {
+        ResponseShape::Switch => {
+            if let Some(app) = exchange.connection.take().and_then(|connection| connection.into_stream()) {
+                hand_over(Handover::Tunnel(app));
+            }
+        }
+        ResponseShape::Endless => exchange.work.mark_endless(),
+        _ => {}
+    }
+    if let Some((upload, connection)) = exchange.upload.as_ref().zip(exchange.connection.as_mut())
+        && !upload.is_sent()
+    {
+        connection.detach();
+    }
+    // A small upload is written whole even if the app never reads it, so there only the status tells.
+    let status = response.status();
+    let is_refused_upload = (exchange.upload.as_ref())
+        .is_some_and(|upload| status.is_client_error() || status.is_server_error() && !upload.is_whole());
+    let ends_with_reset = is_refused_upload && shape == ResponseShape::UntilClose;
+    response.map(|body| ResponseBody::from_app(body, exchange, ends_with_reset))
+}

@@ -1,0 +1,74 @@
+//! How an HTTP connection closes: in order, lingering for a peer that is still sending, or with a reset.
+
+use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
+use tracing::debug;
+
+use super::deadlines::Deadlines;
+use super::state::Expiry;
+use crate::policy::refusal::Refusal;
+use crate::proxy::connection_handle::GRACE;
+use crate::proxy::request;
+use crate::proxy::stream::Stream;
+
+/// Why a connection ends.
+#[derive(Debug)]
+pub enum End {
+    /// The peer closed between requests, or one side sent `Connection: close`.
+    Done,
+    /// The peer disconnected while its request was in flight.
+    PeerLeft,
+    Failed(hyper::Error),
+    Expired(Expiry),
+    /// A drain ended while a response was under way.
+    Cut,
+    Http2Done,
+    Http2Expired(Expiry),
+}
+
+/// The stream resets when it is dropped, unless this says otherwise.
+pub async fn close(mut stream: Stream, mut deadlines: Deadlines, end: End) {
+    debug!(why = ?end, "closing");
+    let (handle, state) = (deadlines.handle.clone(), deadlines.state());
+    let must_reset = state.is_response_cut();
+    let mut may_be_sending = state.has_unread_body() || stream.has_unread_bytes();
+    drop(deadlines);
+    let note = |refusal| request::note_unparsed(&handle.listener().app, handle.peer, refusal);
+    match end {
+        End::Http2Done => return stream.linger().await,
+        End::Http2Expired(Expiry::HeadTooSlow) => return note(Refusal::HeadTooSlow),
+        End::Http2Expired(_) => return stream.reset_on_drop(false),
+        End::Cut => return,
+        _ if must_reset => return,
+        End::Failed(error) if error.is_parse() => {
+            note(diagnose(&error, stream.unread()));
+            may_be_sending = true;
+        }
+        // A cut body must not be followed by TLS's `close_notify`.
+        End::Failed(_) | End::PeerLeft if !may_be_sending => return stream.reset_on_drop(false),
+        End::Expired(Expiry::HeadTooSlow) => {
+            note(Refusal::HeadTooSlow);
+            let _ = timeout(GRACE, stream.write_all(request::raw_response(Refusal::HeadTooSlow).as_bytes())).await;
+            // A peer that drips would keep a full lingering close open.
+            return drop(timeout(GRACE, stream.linger()).await);
+        }
+        _ => {}
+    }
+    if may_be_sending {
+        return stream.linger().await;
+    }
+    stream.reset_on_drop(false);
+    if stream.is_tls() {
+        let _ = timeout(GRACE, stream.shutdown()).await;
+    }
+}
+
+/// hyper has responded already. This is for the log, where the usual cause is a setting that differs in Traefik.
+fn diagnose(error: &hyper::Error, head: &[u8]) -> Refusal {
+    match head {
+        _ if error.is_parse_too_large() => Refusal::HeadTooLarge,
+        [0x16, 0x03, ..] => Refusal::UnexpectedTls,
+        _ if head.starts_with(b"PROXY ") || head.starts_with(b"\0\r\nQUIT\n") => Refusal::UnexpectedProxyHeader,
+        _ => Refusal::Malformed,
+    }
+}

@@ -1,0 +1,78 @@
+//! The life of an HTTP connection: parked until a request comes, served by hyper, and at last closed or made a tunnel.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use tokio::time::Instant;
+
+use super::close::{End, close};
+use super::deadlines::Deadlines;
+use super::http1::{self, Next};
+use super::http2;
+use super::state::{Action, Event, Parser};
+use crate::observe::stats::AppStats;
+use crate::proxy::hyper_compat::head_buffer::{blank_lines, has_end_of_head, is_due_for_hyper};
+use crate::proxy::hyper_compat::http2_frames::PREFACE;
+use crate::proxy::relay::Relay;
+use crate::proxy::request::Downstream;
+use crate::proxy::stream::Stream;
+
+/// Returns the tunnel, if the connection becomes one.
+pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: Instant) -> Option<Relay> {
+    stream.reset_on_drop(true);
+    let handle = &downstream.handle;
+    let stats = handle.listener().stats().clone();
+    // What came with a PROXY header.
+    stats.bytes_received.add(stream.unread().len() as u64);
+    let mut deadlines = Deadlines::new(handle.clone(), accepted);
+    let end = loop {
+        let next = match wait_for_request(&mut stream, &mut deadlines, &stats).await {
+            Ok(Parser::Http2) => break Box::pin(http2::serve(&mut stream, &mut deadlines, &stats, &downstream)).await,
+            Ok(_) => Box::pin(http1::serve(&mut stream, &mut deadlines, &stats, &downstream)).await,
+            Err(end) => break end,
+        };
+        match next {
+            Next::Park => {}
+            Next::Tunnel(app) => return Some(Relay::new(stream, app)),
+            Next::Close(end) => break end,
+        }
+    };
+    Box::pin(close(stream, deadlines, end)).await;
+    None
+}
+
+/// Holds only the bytes that have come, and tells HTTP/2 by its preface.
+async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats: &AppStats) -> Result<Parser, End> {
+    let is_first = !deadlines.state().has_had_request();
+    // A parked head that is not whole waits for more. Bytes that came with a PROXY header are new to hyper.
+    let head = &stream.unread()[blank_lines(stream.unread())..];
+    let mut has_news = has_end_of_head(head, 0) || !head.is_empty() && !deadlines.state().has_partial_head();
+    let mut searched = 0;
+    poll_fn(|cx| {
+        loop {
+            if !is_first {
+                stream.skip(blank_lines(stream.unread()));
+            }
+            let seen = stream.unread();
+            deadlines.record(Event::PartialHead(!seen.is_empty()));
+            if is_first && seen.starts_with(PREFACE) {
+                return Poll::Ready(Ok(Parser::Http2));
+            }
+            if has_news && is_due_for_hyper(seen, searched) && !PREFACE.starts_with(seen) {
+                return Poll::Ready(Ok(Parser::Http1));
+            }
+            searched = seen.len();
+            match stream.poll_read_ahead(cx) {
+                Poll::Ready(Ok(count @ 1..)) => stats.bytes_received.add(count as u64),
+                Poll::Ready(_) => return Poll::Ready(Err(End::Done)),
+                Poll::Pending => match ready!(deadlines.poll_action(cx, Parser::Parked, false)) {
+                    Action::Close(expiry) => return Poll::Ready(Err(End::Expired(expiry))),
+                    other => unreachable!("{other:?} needs hyper"),
+                },
+            }
+            has_news = true;
+        }
+    })
+    .await
+}

@@ -1,0 +1,55 @@
+//! Serving HTTP/2 with hyper. Each stream runs in a task of its own.
+
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, ready};
+
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioExecutor;
+
+use super::close::End;
+use super::deadlines::Deadlines;
+use super::peer_io::PeerIo;
+use super::state::{Action, Parser};
+use crate::observe::stats::AppStats;
+use crate::policy::MAX_HEAD_BYTES;
+use crate::proxy::hyper_compat::cork::Cork;
+use crate::proxy::hyper_compat::shared_io::for_hyper;
+use crate::proxy::request::{self, Downstream};
+use crate::proxy::stream::Stream;
+use crate::sync::lock;
+
+const MAX_STREAMS: u32 = 128;
+
+pub async fn serve(
+    stream: &mut Stream,
+    deadlines: &mut Deadlines,
+    stats: &AppStats,
+    downstream: &Arc<Downstream>,
+) -> End {
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    // A connection can pin 4 MiB of uploads at most, and one stalled upload a sixteenth of that.
+    builder.initial_stream_window_size(256 << 10).initial_connection_window_size(4 << 20).max_send_buf_size(64 << 10);
+    // HTTP/2 counts 32 bytes more for each field. The policy applies the exact limit.
+    builder.max_header_list_size(MAX_HEAD_BYTES as u32 + (16 << 10));
+    builder.max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
+    let service = service_fn(|request| request::serve(downstream.clone(), request, drop));
+    let cork = Mutex::new(Cork::new(PeerIo::new(stream, deadlines, stats, Parser::Http2)));
+    let mut connection = Box::pin(builder.serve_connection(for_hyper(&cork), service));
+    poll_fn(|cx| {
+        loop {
+            downstream.handle.mailbox.expect_reports();
+            let is_done = connection.as_mut().poll(cx).is_ready();
+            let mut cork = lock(&cork);
+            if matches!(cork.poll_release(cx), Poll::Ready(Err(_))) || is_done {
+                return Poll::Ready(End::Http2Done);
+            }
+            match ready!(cork.io.poll_action(cx)) {
+                Action::Close(expiry) => return Poll::Ready(End::Http2Expired(expiry)),
+                _ => connection.as_mut().graceful_shutdown(),
+            }
+        }
+    })
+    .await
+}

@@ -1,0 +1,85 @@
+//! Opening a connection to the app.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::echo;
+use super::failure::{Cause, Failure};
+use crate::proxy::stream::{Stream, keep_alive};
+use crate::settings::{AppSettings, Target};
+
+/// Keeps trying for `connect_timeout`, so that a request outlasts a restart of the app.
+pub async fn with_retries(app: &AppSettings) -> Result<Stream, Failure> {
+    let deadline = Instant::now() + app.timeouts.connect;
+    let mut pause = Duration::from_millis(5);
+    let mut latest = None;
+    let attempts = async {
+        loop {
+            match once(app).await {
+                Ok(stream) => return stream,
+                Err(failure) => latest = Some(failure),
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+    };
+    let connected = timeout_at(deadline, attempts).await;
+    connected.map_err(|_| latest.unwrap_or_else(|| Cause::ConnectTimeout.because("connect_timeout passed")))
+}
+
+/// Whether the app accepts a connection now.
+pub async fn probe(app: &AppSettings) -> Result<(), Failure> {
+    let attempt = timeout(app.timeouts.connect.min(Duration::from_secs(2)), once(app)).await;
+    attempt.unwrap_or_else(|_| Err(Cause::ConnectTimeout.because("no answer"))).map(drop)
+}
+
+pub async fn once(app: &AppSettings) -> Result<Stream, Failure> {
+    let connected = match &app.upstream.target {
+        Target::Address(_) | Target::Localhost(_) => tcp(app.upstream.addresses()).await,
+        Target::Named(name, port) => {
+            tcp(lookup_host((name.as_str(), *port)).await.map_err(|error| Cause::Dns.because(error))?.collect()).await
+        }
+        Target::Unix(path) => UnixStream::connect(path).await.map(Stream::unix),
+        Target::Echo => UnixStream::pair().map(|(ours, theirs)| {
+            tokio::spawn(echo::serve(Stream::unix(theirs), app.mode, app.send_proxy_protocol.is_some()));
+            Stream::unix(ours)
+        }),
+    };
+    connected.map_err(|error| Cause::Refused.because(error))
+}
+
+/// Reports the first address's error, since the later ones are fallbacks.
+async fn tcp(addresses: Vec<SocketAddr>) -> io::Result<Stream> {
+    /// An address that drops packets must not use up the time of those after it.
+    const FALLBACK_AFTER: Duration = Duration::from_secs(1);
+    let mut first_error = None;
+    for (index, &address) in addresses.iter().enumerate() {
+        let connected = if index + 1 < addresses.len() && !address.ip().is_loopback() {
+            timeout(FALLBACK_AFTER, connect(address)).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
+        } else {
+            connect(address).await
+        };
+        match connected {
+            Ok(stream) => return Ok(stream),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| io::ErrorKind::AddrNotAvailable.into()))
+}
+
+async fn connect(address: SocketAddr) -> io::Result<Stream> {
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    if !address.ip().is_loopback() {
+        keep_alive(&socket)?;
+    }
+    // While the app is down, the kernel may hand us its port as our own, and connect us to ourselves.
+    let is_ourselves = socket.local_addr()? == address;
+    let mut stream = Stream::tcp(socket);
+    stream.reset_on_drop(is_ourselves);
+    if is_ourselves { Err(io::ErrorKind::ConnectionRefused.into()) } else { Ok(stream) }
+}
