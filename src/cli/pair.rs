@@ -10,7 +10,7 @@ use super::output::{self, CommandError, Exit, Palette};
 use crate::kube_objects::names::{self, CLIENT_NAME, DEFAULT_SECRET, SERVER_NAME};
 use crate::text::{printable, shell_path};
 use crate::tools::pair::secrets::Placement;
-use crate::tools::pair::{self, Action, Paired};
+use crate::tools::pair::{self, PairAction, Paired};
 
 /// Where the printed commands install the files on the Pi.
 const TLS_FOLDER: &str = "/etc/doorstep/tls";
@@ -50,9 +50,9 @@ struct NextStep {
 
 pub fn run(args: Args) -> Result<Exit, CommandError> {
     let action = match (args.renew, args.force) {
-        (true, _) => Action::Renew,
-        (_, true) => Action::Replace,
-        _ => Action::Create,
+        (true, _) => PairAction::Renew,
+        (_, true) => PairAction::Replace,
+        _ => PairAction::Create,
     };
     let placement = Placement { name: args.secret, namespaces: args.namespace };
     let paired =
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     let (steps, warnings) = (steps(&args.out, &paired), warnings(&args.out, &paired));
     if args.json {
         let report = json!({
-            "renewed": paired.action == Action::Renew,
+            "renewed": paired.action == PairAction::Renew,
             "files": paired.files.iter().map(|name| args.out.join(name).display().to_string()).collect::<Vec<_>>(),
             "ca": { "expires": paired.ca.expiry() },
             "server": { "name": SERVER_NAME, "expires": paired.certificates.expiry() },
@@ -93,7 +93,7 @@ fn steps(out: &Path, paired: &Paired) -> Vec<NextStep> {
         text: apply_text,
         lines: vec![format!("kubectl apply --server-side{apply_flag} -f {}", file("secrets.yaml"))],
     };
-    if paired.action != Action::Create {
+    if paired.action != PairAction::Create {
         return vec![install, secret];
     }
     let settings = NextStep {
@@ -127,7 +127,7 @@ fn warnings(out: &Path, paired: &Paired) -> Vec<String> {
         warnings
             .push(format!("The keys lie in the Git checkout {}. Move them out, or ignore them.", shell_path(checkout)));
     }
-    if paired.action == Action::Replace {
+    if paired.action == PairAction::Replace {
         warnings.push("The CA is new, so requests fail from the first step until the second is done.".into());
     }
     if paired.is_cut_short {
@@ -141,7 +141,7 @@ fn render(out: &Path, paired: &Paired, steps: &[NextStep], warnings: &[String]) 
     let folder = printable(&shell_path(out)).into_owned();
     let (expiry, ca_expiry) = (&paired.certificates.expiry()[..10], &paired.ca.expiry()[..10]);
     let (done, ca_note) = match paired.action {
-        Action::Renew => ("renewed both certificates", ", unchanged"),
+        PairAction::Renew => ("renewed both certificates", ", unchanged"),
         _ => ("made a CA and two certificates", ""),
     };
     let mut text = format!(
@@ -158,7 +158,7 @@ fn render(out: &Path, paired: &Paired, steps: &[NextStep], warnings: &[String]) 
         text += &format!("{number}. {}\n", step.text);
         text.extend(step.lines.iter().map(|line| format!("     {}\n", printable(line))));
     }
-    if paired.action != Action::Create {
+    if paired.action != PairAction::Create {
         text += "Both sides pick the new files up by themselves.\n";
     }
     text += &format!(

@@ -63,6 +63,15 @@ fn render(status: &Status) -> String {
     if let Some(problem) = &status.config_problem {
         page.problem("now invalid", problem);
     }
+    let budget = &status.budget;
+    // An older proxy reports no budget.
+    if budget.max_memory > 0 {
+        let [resident, most, used, limit] =
+            [budget.resident_memory, budget.max_memory, budget.memory_used, budget.memory_limit].map(text::size);
+        page.row("memory", &format!("{resident} resident, of at most {most}"));
+        let descriptors = format!("{} of {} descriptors", budget.descriptors_used, budget.descriptor_limit);
+        page.row("budget", &format!("{used} of {limit} and {descriptors} in use"));
+    }
     page.row("reloads", &format!("{} succeeded, {} failed", status.reloads.succeeded, status.reloads.failed));
     page.problem("last reload", status.reloads.last_error.as_deref().unwrap_or_default());
     if let Some(file) = &status.allow_file {
@@ -102,6 +111,10 @@ fn render_app(page: &mut StatusPage, app: &AppStatus) {
     let (open, tunnels, accepted) = (counts.connections_open, counts.tunnels_open, counts.connections_accepted);
     page.row("connections", &format!("{open} open ({tunnels} of them tunnels), {accepted} accepted"));
     page.counts("  turned away", &counts.connections_refused);
+    if app.share.descriptors > 0 {
+        page.row("share", &format!("{} and {} descriptors", text::size(app.share.memory), app.share.descriptors));
+    }
+    page.counts("shed", &app.share.shed);
     page.counts("requests", &counts.requests);
     page.counts("  refused", &counts.requests_refused);
     page.counts("app errors", &counts.upstream_errors);

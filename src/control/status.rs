@@ -21,11 +21,38 @@ pub struct Status {
     pub config_problem: Option<String>,
     /// The effective limit, which is lowered to fit the limit on open files.
     pub max_connections: usize,
+    pub budget: BudgetStatus,
     pub reloads: Reloads,
     pub allow_file: Option<AllowFileStatus>,
     pub metrics_listeners: Vec<SocketAddr>,
     pub log_lines_dropped: u64,
     pub apps: Vec<AppStatus>,
+}
+
+/// Memory is in bytes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BudgetStatus {
+    pub max_memory: u64,
+    /// The process's RSS.
+    pub resident_memory: u64,
+    /// What `max_memory` leaves for traffic.
+    pub memory_limit: u64,
+    /// What traffic is charged, which is more than it adds to RSS.
+    pub memory_used: u64,
+    /// What the limit on open files leaves for traffic.
+    pub descriptor_limit: u64,
+    pub descriptors_used: u64,
+}
+
+/// One app's part of the budget.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ShareStatus {
+    pub memory: u64,
+    pub descriptors: u64,
+    /// How much was cut to make room, by what it was.
+    pub shed: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,6 +88,7 @@ pub struct AppStatus {
     pub upstream_error: Option<String>,
     pub tls: Option<TlsStatus>,
     pub counts: Counts,
+    pub share: ShareStatus,
     /// The latest first.
     pub refused_peers: Vec<RefusedPeer>,
     /// Client addresses from forwarded headers or PROXY headers, the latest first.

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::control::status::{AppStatus, Counts, Status};
+use crate::control::status::{AppStatus, Status};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -38,8 +38,8 @@ impl Scrape {
         self.status.apps.iter().filter_map(|app| Some((vec![("app", app.name.as_str())], value(app)?))).collect()
     }
 
-    fn by_app_and(&self, label: &'static str, values: fn(&Counts) -> &BTreeMap<String, u64>) -> Samples<'_> {
-        let pairs = self.status.apps.iter().flat_map(|app| values(&app.counts).iter().map(move |pair| (app, pair)));
+    fn by_app_and(&self, label: &'static str, values: fn(&AppStatus) -> &BTreeMap<String, u64>) -> Samples<'_> {
+        let pairs = self.status.apps.iter().flat_map(|app| values(app).iter().map(move |pair| (app, pair)));
         pairs.map(|(app, (key, &value))| (vec![("app", app.name.as_str()), (label, key.as_str())], value)).collect()
     }
 
@@ -54,6 +54,15 @@ impl Scrape {
             ("build_info", Gauge, "The running version.", vec![(vec![("version", status.version.as_str())], 1)]),
             ("uptime_seconds", Gauge, "Time since the proxy started.", one(status.uptime_seconds)),
             ("max_connections", Gauge, "The limit in force on open connections.", one(status.max_connections as u64)),
+            ("max_memory_bytes", Gauge, "The limit in force on resident memory.", one(status.budget.max_memory)),
+            ("resident_memory_bytes", Gauge, "The process's resident memory.", one(status.budget.resident_memory)),
+            ("budget_memory_bytes", Gauge, "What max_memory leaves for traffic.", one(status.budget.memory_limit)),
+            ("budget_descriptors", Gauge, "What the limit on open files leaves for traffic.",
+                one(status.budget.descriptor_limit)),
+            ("share_memory_bytes", Gauge, "The app's part of the memory budget.", self.by_app(|app| Some(app.share.memory))),
+            ("share_descriptors", Gauge, "The app's part of the descriptors.", self.by_app(|app| Some(app.share.descriptors))),
+            ("shed", Counter, "Connections and requests cut to make room, by kind.",
+                self.by_app_and("kind", |app| &app.share.shed)),
             ("reloads", Counter, "Reloads, by result.", reloads.map(|(name, n)| (vec![("result", name)], n)).to_vec()),
             ("last_reload_successful", Gauge, "0 if the latest reload failed.",
                 one(status.reloads.last_error.is_none().into())),
@@ -68,14 +77,14 @@ impl Scrape {
             ("connections_open", Gauge, "Open connections from peers, tunnels included.",
                 self.by_app(|app| Some(app.counts.connections_open))),
             ("connections_refused", Counter, "Connections closed before any request, by reason.",
-                self.by_app_and("reason", |counts| &counts.connections_refused)),
+                self.by_app_and("reason", |app| &app.counts.connections_refused)),
             ("tunnels_open", Gauge, "Open WebSockets and TCP tunnels.", self.by_app(|app| Some(app.counts.tunnels_open))),
             ("requests", Counter, "Requests, by the class of their status.",
-                self.by_app_and("class", |counts| &counts.requests)),
+                self.by_app_and("class", |app| &app.counts.requests)),
             ("requests_refused", Counter, "Requests that the proxy refused, by reason.",
-                self.by_app_and("reason", |counts| &counts.requests_refused)),
+                self.by_app_and("reason", |app| &app.counts.requests_refused)),
             ("upstream_errors", Counter, "Failures of the app, by reason.",
-                self.by_app_and("reason", |counts| &counts.upstream_errors)),
+                self.by_app_and("reason", |app| &app.counts.upstream_errors)),
             ("received_bytes", Counter, "Bytes from peers, after TLS.", self.by_app(|app| Some(app.counts.bytes_received))),
             ("sent_bytes", Counter, "Bytes to peers, before TLS.", self.by_app(|app| Some(app.counts.bytes_sent))),
             ("certificate_expiry_timestamp_seconds", Gauge, "When the certificate in use expires.",

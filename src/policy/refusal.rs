@@ -18,6 +18,7 @@ pub enum Refusal {
     ForeignOrigin,
     BodyTooLarge,
     BadBody,
+    Overloaded,
 }
 
 /// How one of the proxy's own answers reads. Nothing in it comes from the request.
@@ -32,7 +33,7 @@ pub struct Explanation {
 }
 
 impl Refusal {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Malformed,
         Self::UnexpectedTls,
         Self::UnexpectedProxyHeader,
@@ -47,6 +48,7 @@ impl Refusal {
         Self::ForeignOrigin,
         Self::BodyTooLarge,
         Self::BadBody,
+        Self::Overloaded,
     ];
 
     pub fn explanation(self) -> Explanation {
@@ -76,9 +78,13 @@ impl Refusal {
             Self::BadBody => {
                 (S::BAD_REQUEST, "bad_body", "the body is malformed or was cut short, perhaps by Traefik's readTimeout")
             }
+            Self::Overloaded => {
+                (S::SERVICE_UNAVAILABLE, "overloaded", "the proxy has no room for more requests to this app")
+            }
         };
         let proxy_error = match self {
             Self::Connect | Self::WrongHost | Self::LocalHost | Self::ForeignOrigin => "http_request_denied",
+            Self::Overloaded => "connection_limit_reached",
             _ => "http_request_error",
         };
         Explanation { status, reason, proxy_error, text }

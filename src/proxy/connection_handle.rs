@@ -1,11 +1,11 @@
 //! The daemon's hold on one open connection.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
+use super::budget::Lease;
 use super::mailbox::Mailbox;
 use super::snapshot::Listener;
 use crate::policy::peers::Peer;
@@ -18,23 +18,33 @@ pub const GRACE: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shutdown {
     /// Finish what is in flight, and close.
-    Drain = 1,
+    Drain,
     /// The same, without the grace, since another connection needs the room.
-    Evict = 2,
+    Evict,
 }
 
 pub struct ConnectionHandle {
     pub peer: Peer,
+    pub lease: Arc<Lease>,
     pub mailbox: Arc<Mailbox>,
     listener: Mutex<Arc<Listener>>,
-    /// Set only between the requests of a keep-alive connection.
-    idle_since: Mutex<Option<Instant>>,
-    shutdown: AtomicU8,
+    is_draining: AtomicBool,
+    /// The task has run, or data was waiting for the peer, since the peer was last checked.
+    may_have_unacked_data: AtomicBool,
+    is_liveness_check_due: AtomicBool,
 }
 
 impl ConnectionHandle {
-    pub fn new(peer: Peer, listener: Arc<Listener>) -> Self {
-        Self { peer, mailbox: Arc::default(), listener: listener.into(), idle_since: None.into(), shutdown: 0.into() }
+    pub fn new(peer: Peer, listener: Arc<Listener>, lease: Arc<Lease>) -> Self {
+        Self {
+            peer,
+            lease,
+            mailbox: Arc::default(),
+            listener: listener.into(),
+            is_draining: false.into(),
+            may_have_unacked_data: false.into(),
+            is_liveness_check_due: false.into(),
+        }
     }
 
     /// The snapshot for the next request.
@@ -50,21 +60,35 @@ impl ConnectionHandle {
         *lock(&self.listener) = listener;
     }
 
-    pub fn idle_since(&self) -> Option<Instant> {
-        *lock(&self.idle_since)
-    }
-
-    pub fn set_idle_since(&self, since: Option<Instant>) {
-        *lock(&self.idle_since) = since;
-    }
-
     /// The connection's task is woken when this changes.
     pub fn shutdown(&self) -> Option<Shutdown> {
-        [None, Some(Shutdown::Drain), Some(Shutdown::Evict)][usize::from(self.shutdown.load(Ordering::Acquire))]
+        if self.lease.is_shed() {
+            Some(Shutdown::Evict)
+        } else {
+            self.is_draining.load(Acquire).then_some(Shutdown::Drain)
+        }
     }
 
-    pub fn shut_down(&self, how: Shutdown) {
-        self.shutdown.fetch_max(how as u8, Ordering::AcqRel);
+    /// Returns `false` if it was draining already.
+    pub fn drain(&self) -> bool {
+        let is_news = !self.is_draining.swap(true, AcqRel);
         self.mailbox.wake();
+        is_news
+    }
+
+    pub fn note_activity(&self) {
+        self.may_have_unacked_data.store(true, Relaxed);
+    }
+
+    /// Has the task check that its peer is still there. A quiet connection is left asleep.
+    pub fn request_liveness_check(&self) {
+        if self.may_have_unacked_data.swap(false, Relaxed) {
+            self.is_liveness_check_due.store(true, Relaxed);
+            self.mailbox.wake();
+        }
+    }
+
+    pub fn take_liveness_check(&self) -> bool {
+        self.is_liveness_check_due.load(Relaxed) && self.is_liveness_check_due.swap(false, Relaxed)
     }
 }

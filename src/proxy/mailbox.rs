@@ -8,7 +8,7 @@ use std::task::Waker;
 use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum RequestEvent {
     /// hyper has parsed a head.
     RequestBegan,
     /// A [`Work`] was made.
@@ -35,7 +35,7 @@ pub struct Mailbox {
 
 #[derive(Default)]
 struct Inbox {
-    reports: Vec<Report>,
+    reports: Vec<RequestEvent>,
     task: Option<Waker>,
 }
 
@@ -44,7 +44,7 @@ impl Mailbox {
         lock(&self.inbox).task = Some(task);
     }
 
-    pub fn report(&self, reports: &[Report]) {
+    pub fn report(&self, reports: &[RequestEvent]) {
         let mut inbox = lock(&self.inbox);
         inbox.reports.extend_from_slice(reports);
         if !self.is_task_running.load(Relaxed) {
@@ -61,12 +61,12 @@ impl Mailbox {
         self.is_task_running.store(true, Relaxed);
     }
 
-    pub fn receive(&self, receiver: impl FnMut(Report)) {
+    pub fn receive(&self, receiver: impl FnMut(RequestEvent)) {
         lock(&self.inbox).reports.drain(..).for_each(receiver);
     }
 
     /// As [`Self::receive`], and any later report wakes the task.
-    pub fn receive_before_sleep(&self, receiver: impl FnMut(Report)) {
+    pub fn receive_before_sleep(&self, receiver: impl FnMut(RequestEvent)) {
         let mut inbox = lock(&self.inbox);
         inbox.reports.drain(..).for_each(receiver);
         self.is_task_running.store(false, Relaxed);
@@ -81,17 +81,17 @@ pub struct Work {
 
 impl Work {
     pub fn begin_request(mailbox: Arc<Mailbox>) -> Self {
-        mailbox.report(&[Report::RequestBegan, Report::WorkBegan]);
+        mailbox.report(&[RequestEvent::RequestBegan, RequestEvent::WorkBegan]);
         Self { mailbox, is_endless: false }
     }
 
     /// For a part that may outlast this one, such as an upload.
     pub fn another(&self) -> Self {
-        self.report(Report::WorkBegan);
+        self.report(RequestEvent::WorkBegan);
         Self { mailbox: self.mailbox.clone(), is_endless: false }
     }
 
-    pub fn report(&self, report: Report) {
+    pub fn report(&self, report: RequestEvent) {
         self.mailbox.report(&[report]);
     }
 
@@ -101,12 +101,12 @@ impl Work {
 
     pub fn mark_endless(&mut self) {
         self.is_endless = true;
-        self.report(Report::WorkBecameEndless);
+        self.report(RequestEvent::WorkBecameEndless);
     }
 }
 
 impl Drop for Work {
     fn drop(&mut self) {
-        self.report(Report::WorkEnded { was_endless: self.is_endless });
+        self.report(RequestEvent::WorkEnded { was_endless: self.is_endless });
     }
 }

@@ -1,6 +1,7 @@
 //! The running proxy. `docs/architecture.md` follows one request through these modules.
 
 pub(crate) mod body;
+mod budget;
 mod connection_handle;
 pub(crate) mod daemon;
 pub mod hyper_compat;

@@ -10,12 +10,14 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
+
+use super::budget::cost::MAX_UNSENT;
 
 pub struct Stream {
     transport: Transport,
@@ -23,6 +25,7 @@ pub struct Stream {
     unread: Bytes,
     resets_on_drop: bool,
     is_about_to_close: bool,
+    unsent_limit: u32,
 }
 
 enum Transport {
@@ -49,9 +52,16 @@ pub fn keep_alive(socket: &impl AsFd) -> io::Result<()> {
 
 impl Stream {
     fn new(transport: Transport) -> Self {
-        Self { transport, unread: Bytes::new(), resets_on_drop: false, is_about_to_close: false }
+        Self {
+            transport,
+            unread: Bytes::new(),
+            resets_on_drop: false,
+            is_about_to_close: false,
+            unsent_limit: MAX_UNSENT,
+        }
     }
 
+    /// The socket must have been given [`MAX_UNSENT`].
     pub fn tcp(stream: TcpStream) -> Self {
         Self::new(Transport::Tcp(stream))
     }
@@ -60,7 +70,9 @@ impl Stream {
         Self::new(Transport::Unix(stream))
     }
 
-    pub fn tls(stream: TlsStream<Self>) -> Self {
+    pub fn tls(mut stream: TlsStream<Self>) -> Self {
+        // Two records, which is what a blocked connection then holds.
+        stream.get_mut().1.set_buffer_limit(Some(32 * 1024));
         Self::new(Transport::Tls(Box::new(stream)))
     }
 
@@ -76,6 +88,13 @@ impl Stream {
     /// Lets the last bytes wait for the close, so that both leave in one packet.
     pub fn expect_close(&mut self) {
         self.is_about_to_close = true;
+    }
+
+    /// Sets the most unsent bytes that the kernel takes.
+    pub fn limit_unsent(&mut self, limit: u32) {
+        if std::mem::replace(&mut self.unsent_limit, limit) != limit {
+            let _ = SockRef::from(&*self).set_tcp_notsent_lowat(limit);
+        }
     }
 
     /// Copies, so that the large buffer which the bytes came from can go.
@@ -114,6 +133,58 @@ impl Stream {
     /// Whether the bytes on the socket are the stream's own, so that the kernel can move them for us.
     pub fn is_bare(&self) -> bool {
         !self.is_tls() && self.unread.is_empty()
+    }
+
+    /// The next bytes of a stream that is not bare, without taking them. There are none at its end.
+    pub fn poll_buffered(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        match &mut self.transport {
+            Transport::Tls(tls) if self.unread.is_empty() => match ready!(Pin::new(&mut **tls).poll_fill_buf(cx)) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(&[])),
+                result => Poll::Ready(result),
+            },
+            _ => Poll::Ready(Ok(&self.unread)),
+        }
+    }
+
+    /// Takes bytes that [`Self::poll_buffered`] has shown.
+    pub fn consume(&mut self, count: usize) {
+        match &mut self.transport {
+            Transport::Tls(tls) if self.unread.is_empty() => Pin::new(&mut **tls).consume(count),
+            _ => self.skip(count),
+        }
+    }
+
+    /// The next bytes of a bare stream, which stay in the kernel. There are none at its end.
+    pub fn poll_peek<'a>(
+        &self,
+        cx: &mut Context<'_>,
+        space: &'a mut [MaybeUninit<u8>],
+    ) -> Poll<io::Result<&'a mut [u8]>> {
+        ready!(self.poll_readable(cx))?;
+        let peek = || Ok(recv(self, space, RecvFlags::PEEK)?.0.0);
+        let peeked = match &self.transport {
+            Transport::Tcp(io) => io.try_io(Interest::READABLE, peek),
+            Transport::Unix(io) => io.try_io(Interest::READABLE, peek),
+            Transport::Tls(_) => Err(io::ErrorKind::Unsupported.into()),
+        };
+        if peeked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            if self.poll_readable(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            return Poll::Pending;
+        }
+        Poll::Ready(peeked)
+    }
+
+    /// Takes these bytes, which [`Self::poll_peek`] has shown, from the kernel. TCP does not copy them again.
+    pub fn discard_peeked(&self, mut bytes: &mut [u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match recv(self, &mut *bytes, RecvFlags::TRUNC)?.0 {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => bytes = &mut bytes[count..],
+            }
+        }
+        Ok(())
     }
 
     /// Runs a system call on a bare stream's socket, once the socket is ready for it.

@@ -28,6 +28,7 @@ pub struct AppSettings {
     pub proxy_protocol: bool,
     pub send_proxy_protocol: Option<ProxyVersion>,
     pub tls: Option<TlsFiles>,
+    pub max_upstream_connections: Option<usize>,
     pub timeouts: Timeouts,
     pub(super) printed: PrintedValues,
 }
@@ -98,6 +99,7 @@ impl AppSettings {
             mode: mode.unwrap_or(Mode::Http),
             allow_remote_upstream,
             send_proxy_protocol,
+            max_upstream_connections: reader.get(&keys::MAX_UPSTREAM_CONNECTIONS),
             timeouts,
             printed: reader.finish(),
         }

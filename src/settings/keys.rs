@@ -39,6 +39,8 @@ keys! {
         "Worker threads").or("1");
     MAX_CONNECTIONS: usize = key("max_connections", Top, COUNT,
         "Most connections from peers at once").or("10000");
+    MAX_MEMORY: u64 = key("max_memory", Top, MEMORY_SIZE,
+        "Most resident memory, such as 64MiB [default: a quarter of the RAM or of the cgroup's limit]").or("none");
     DRAIN_TIMEOUT: Duration = key("drain_timeout", Top, DURATION,
         "How long a stop waits for work in flight").or("5s");
     CONTROL_SOCKET: PathBuf = key("control_socket", Top, SOCKET_PATH,
@@ -77,6 +79,8 @@ keys! {
         "Send the app a PROXY header, v1 or v2, in tcp mode").or("none");
     ALLOW_REMOTE_UPSTREAM: bool = key("allow_remote_upstream", App, SWITCH,
         "Permit an upstream that is not on loopback");
+    MAX_UPSTREAM_CONNECTIONS: usize = key("max_upstream_connections", App, COUNT,
+        "Most connections to the app at once; other requests wait their turn").or("none");
     CONNECT_TIMEOUT: Duration = key("connect_timeout", App, TIMEOUT,
         "How long to wait for an app that is starting").or("5s");
     HEADER_TIMEOUT: Duration = key("header_timeout", App, TIMEOUT,
@@ -84,7 +88,7 @@ keys! {
     IDLE_TIMEOUT: Duration = key("idle_timeout", Http, TIMEOUT,
         "How long a connection may rest between requests").or("120s");
     RESPONSE_TIMEOUT: Duration = key("response_timeout", Http, TIMEOUT,
-        "How long the app may take to start its answer").or("none");
+        "How long the app may take to start its response, or to take more of an upload").or("none");
     MAX_BODY_SIZE: u64 = key("max_body_size", Http, SIZE,
         "The largest request body, such as 100MiB").or("none");
     TLS_CERT: PathBuf = key("tls.cert", App, FILE,

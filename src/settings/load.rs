@@ -61,6 +61,7 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
         }),
         threads: reader.get(&keys::THREADS).flatten(),
         max_connections: reader.get(&keys::MAX_CONNECTIONS).unwrap_or_default(),
+        max_memory: reader.get(&keys::MAX_MEMORY),
         drain_timeout: reader.get(&keys::DRAIN_TIMEOUT).unwrap_or_default(),
         control_socket: reader.get(&keys::CONTROL_SOCKET).or(service_socket),
         metrics_listen: reader.get(&keys::METRICS_LISTEN).unwrap_or_default(),

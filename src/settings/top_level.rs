@@ -25,6 +25,8 @@ pub struct Settings {
     /// The number of worker threads, or `None` for one on each core.
     pub threads: Option<usize>,
     pub max_connections: usize,
+    /// `None` is a quarter of what the machine or the cgroup has.
+    pub max_memory: Option<u64>,
     pub drain_timeout: Duration,
     pub control_socket: Option<PathBuf>,
     pub metrics_listen: Vec<Listen>,

@@ -38,6 +38,8 @@ pub const fn keyword<T: Keyword>(value_name: &'static str) -> ValueType<T> {
 pub const SWITCH: ValueType<bool> = of(Switch, "BOOL", |input| input.one(values::switch), |on| json!(on));
 pub const COUNT: ValueType<usize> = of(Count, "N", |input| input.one(values::count), |count| json!(count));
 pub const SIZE: ValueType<u64> = of(Quantity, "SIZE", |input| input.one(values::size), |bytes| json!(bytes));
+pub const MEMORY_SIZE: ValueType<u64> =
+    of(Quantity, "SIZE", |input| input.one(values::memory_size), |bytes| json!(bytes));
 pub const DURATION: ValueType<Duration> = of(Quantity, "TIME", |input| input.one(values::duration), time);
 /// A duration above zero.
 pub const TIMEOUT: ValueType<Duration> = of(Quantity, "TIME", |input| input.one(values::timeout), time);

@@ -113,6 +113,14 @@ pub fn size(text: &str) -> Result<u64, Fault> {
     }
 }
 
+pub fn memory_size(text: &str) -> Result<u64, Fault> {
+    match size(text) {
+        Ok(bytes) if bytes >= 16 << 20 => Ok(bytes),
+        Err(fault) if text.parse::<ByteSize>().is_err() => Err(fault),
+        _ => Err(Fault::new(format!("`{text}` is too little to run in"), "write \"16MiB\" or more, or remove the key")),
+    }
+}
+
 pub fn app_name(text: &str) -> Result<String, Fault> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_');
     if !is_plain || !(1..=63).contains(&text.len()) {

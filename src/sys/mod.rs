@@ -2,6 +2,7 @@
 
 pub mod interfaces;
 pub mod limits;
+pub mod memory;
 pub mod raw;
 pub mod systemd;
 pub mod ticker;

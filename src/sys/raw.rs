@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -33,4 +33,39 @@ pub fn release_unused() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// What the kernel knows of a TCP connection's other end.
+#[derive(Clone, Copy)]
+pub struct TcpInfo {
+    pub segments_received: u32,
+    pub has_data_to_send: bool,
+    /// A retransmission or a window probe has had no answer.
+    pub is_unanswered: bool,
+}
+
+pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
+    let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
+    // SAFETY: `tcp_info` holds only integers, so all zeros is a valid one, and the kernel writes at most `length` bytes.
+    let (info, result) = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let result = libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut length);
+        (info, result)
+    };
+    (result == 0).then_some(TcpInfo {
+        segments_received: info.tcpi_segs_in,
+        has_data_to_send: info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0,
+        is_unanswered: info.tcpi_retransmits > 0 || info.tcpi_probes > 0,
+    })
+}
+
+/// Has Linux 6.15 and later probe a closed window every 15 s, and not every 120 s, so that one lost probe means nothing.
+pub fn probe_often(socket: BorrowedFd<'_>) {
+    const TCP_RTO_MAX_MS: libc::c_int = 44;
+    let millis: libc::c_int = 15_000;
+    let length = size_of_val(&millis) as libc::socklen_t;
+    // SAFETY: the kernel reads `length` bytes of `millis`, and keeps no pointer.
+    unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, (&raw const millis).cast(), length)
+    };
 }

@@ -9,36 +9,41 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::backlog::Chunk;
-use super::upload::{Upload, UploadEnd};
+use super::upload::Upload;
 use crate::policy::refusal::Refusal;
-use crate::proxy::mailbox::{Report, Work};
+use crate::proxy::budget::Lease;
+use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::settings::AppSettings;
 
 /// The default is no body.
 #[derive(Default)]
-pub struct RequestBody(Option<Box<Source>>);
+pub struct RequestBody(Option<Box<IncomingUpload>>);
 
-struct Source {
+struct IncomingUpload {
     incoming: Incoming,
-    length: u64,
     app: Arc<AppSettings>,
     upload: Arc<Upload>,
     work: Work,
 }
 
 impl RequestBody {
-    pub(in crate::proxy) fn new(incoming: Incoming, app: Arc<AppSettings>, work: Work) -> (Self, Arc<Upload>) {
-        let upload = Arc::new(Upload::new());
-        (Self(Some(Box::new(Source { incoming, length: 0, app, upload: upload.clone(), work }))), upload)
+    pub(in crate::proxy) fn new(
+        incoming: Incoming,
+        app: Arc<AppSettings>,
+        lease: Arc<Lease>,
+        work: Work,
+    ) -> (Self, Arc<Upload>) {
+        let upload = Arc::new(Upload::new(lease));
+        (Self(Some(Box::new(IncomingUpload { incoming, app, upload: upload.clone(), work }))), upload)
     }
 }
 
-impl Source {
+impl IncomingUpload {
     fn check(&mut self, frame: hyper::Result<Frame<Bytes>>) -> Result<Frame<Chunk>, Refusal> {
         let mut frame = frame.map_err(|_| Refusal::BadBody)?;
         let rules = &self.app.http;
-        self.length += frame.data_ref().map_or(0, |data| data.len() as u64);
-        if rules.max_body_size.is_some_and(|limit| self.length > limit) {
+        let length = self.upload.add_length(frame.data_ref().map_or(0, Bytes::len));
+        if rules.max_body_size.is_some_and(|limit| length > limit) {
             return Err(Refusal::BodyTooLarge);
         }
         if let Some(trailers) = frame.trailers_mut() {
@@ -47,17 +52,21 @@ impl Source {
         let frame = frame.map_data(|bytes| self.upload.backlog.track(bytes));
         // hyper asks for nothing after trailers, or after the length that was announced.
         if frame.is_trailers() || self.incoming.size_hint().exact() == Some(0) || self.incoming.is_end_stream() {
-            self.upload.finish(UploadEnd::Whole);
+            self.upload.mark_whole();
         }
         Ok(frame)
     }
 }
 
-impl Drop for Source {
+impl Drop for RequestBody {
     fn drop(&mut self) {
-        self.upload.finish(UploadEnd::Abandoned);
-        if !self.upload.is_whole() {
-            self.work.report(Report::BodyAbandoned);
+        let Some(source) = self.0.take() else { return };
+        source.upload.mark_abandoned();
+        if !source.upload.is_whole() {
+            source.work.report(RequestEvent::BodyAbandoned);
+        }
+        if source.upload.is_relayed() {
+            source.upload.keep_until_done(source.incoming);
         }
     }
 }
@@ -69,13 +78,16 @@ impl Body for RequestBody {
     /// An error makes hyper abort the request, so the app never takes a part for the whole.
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, Self::Error>>> {
         let Some(source) = &mut self.0 else { return Poll::Ready(None) };
+        if source.upload.is_relayed() {
+            return Poll::Pending;
+        }
         ready!(source.upload.backlog.poll_room(cx));
         let Some(frame) = ready!(Pin::new(&mut source.incoming).poll_frame(cx)) else {
-            source.upload.finish(UploadEnd::Whole);
+            source.upload.mark_whole();
             return Poll::Ready(None);
         };
         Poll::Ready(Some(source.check(frame).map_err(|refusal| {
-            source.upload.finish(UploadEnd::Refused(refusal));
+            source.upload.mark_refused(refusal);
             refusal.explanation().text.into()
         })))
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,15 +15,14 @@ use tracing::warn;
 use super::metrics_server::MetricsServer;
 use super::sockets::BACKLOG;
 use crate::observe::throttle::Throttle;
+use crate::proxy::budget::cost::MAX_UNSENT;
 use crate::proxy::listener::{Accepted, Registry};
 use crate::proxy::snapshot::Listener;
 use crate::proxy::stream::keep_alive;
 use crate::sync::lock;
 use crate::sys::limits::is_out_of_descriptors;
-use crate::sys::raw::watch_readable;
+use crate::sys::raw::{probe_often, watch_readable};
 
-/// Without a bound, the kernel queues 4 MiB for each peer that has stopped reading, and a Pi runs out.
-const MAX_UNSENT: u32 = 512 << 10;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -43,10 +43,11 @@ pub struct Acceptor {
 impl Acceptor {
     /// It accepts nothing until [`Self::run`].
     pub fn new(id: u64, socket: Socket, registry: Arc<Registry>) -> io::Result<Self> {
-        // Accepted sockets inherit these, which saves six system calls on each.
+        // Accepted sockets inherit these, which saves seven system calls on each.
         socket.set_tcp_nodelay(true)?;
         keep_alive(&socket)?;
         socket.set_tcp_notsent_lowat(MAX_UNSENT)?;
+        probe_often(socket.as_fd());
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
         let socket = watch_readable(socket)?;
@@ -74,7 +75,6 @@ impl Acceptor {
             }
             if is_out_of_descriptors(&error) {
                 self.listener().inspect(|listener| listener.app.upstream.pool.clear());
-                self.registry.evict();
             }
             if let Some(skipped) = throttle.admit() {
                 warn!("cannot accept on {}: {error}; trying again{skipped}", self.address);

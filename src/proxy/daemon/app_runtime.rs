@@ -9,9 +9,10 @@ use super::followed::Followed;
 use crate::control::status::TlsStatus;
 use crate::observe::stats::AppStats;
 use crate::policy::peers::NetSet;
+use crate::proxy::budget::{Budget, Share};
 use crate::proxy::listener::REFUSAL_REASONS;
 use crate::proxy::snapshot::{App, Listener, ServerTls};
-use crate::proxy::upstream::Cause;
+use crate::proxy::upstream::{Cause, Upstream};
 use crate::settings::{AppSettings, Fault, Settings};
 use crate::tls::{ClientAuth, Identity, TlsFiles};
 
@@ -30,12 +31,13 @@ fn load_identity(files: &TlsFiles) -> Result<Identity, Fault> {
 }
 
 impl AppRuntime {
-    /// Takes over the counts of the app's previous self, and its connections to the same upstream.
+    /// Takes over the counts and the share of the app's previous self, and its connections to the same upstream.
     pub fn new(
         settings: &Settings,
         app: &Arc<AppSettings>,
         filed: &Arc<NetSet>,
         previous: Option<&Self>,
+        budget: &Arc<Budget>,
     ) -> Result<Self, String> {
         let previous = previous.map(|runtime| &runtime.listener.app);
         let files = app.tls.as_ref();
@@ -44,11 +46,14 @@ impl AppRuntime {
         let load = |files| Ok(ServerTls::new(load_identity(files)?, ClientAuth::load(files)?, app.mode));
         let new_stats =
             || Arc::new(AppStats::new(&REFUSAL_REASONS, &Cause::ALL.map(|cause| cause.explanation().reason)));
-        let has_same_upstream = |old: &&Arc<App>| old.settings.upstream == app.upstream;
+        let has_same_upstream = |old: &&Arc<App>| Upstream::is_same(&old.settings, app);
+        let share = previous.map_or_else(|| Share::new(budget.clone(), &app.name), |old| old.share.clone());
+        let new_upstream = || Arc::new(Upstream::new(app, share.clone()));
         let snapshot = App {
             settings: app.clone(),
             trust: settings.trust.clone(),
-            upstream: previous.filter(has_same_upstream).map(|old| old.upstream.clone()).unwrap_or_default(),
+            upstream: previous.filter(has_same_upstream).map_or_else(new_upstream, |old| old.upstream.clone()),
+            share,
             stats: previous.map_or_else(new_stats, |old| old.stats.clone()),
             access_log: settings.access_log,
         };

@@ -10,10 +10,11 @@ use super::desired::{Desired, OnFailure};
 use super::state::Daemon;
 use crate::control::status::ReloadReport;
 use crate::notice::{Notice, as_lines};
+use crate::proxy::budget::Limits;
 use crate::proxy::listener::ReloadAction;
 use crate::proxy::snapshot::Listener;
 use crate::settings::{Files, Invalid, Settings, notices};
-use crate::sys::systemd;
+use crate::sys::{limits, memory, systemd};
 
 impl Daemon {
     /// `None` applies the settings that the daemon was made with.
@@ -21,8 +22,10 @@ impl Daemon {
         let settings = next.as_ref().unwrap_or(&self.settings);
         let allow_file = self.allow_file.successor(settings.allow_file.as_deref()).await?;
         let previous = |name: &str| self.apps.iter().find(|runtime| runtime.name() == name);
-        let apps =
-            settings.apps.iter().map(|app| AppRuntime::new(settings, app, &allow_file.list, previous(&app.name)));
+        let apps = settings
+            .apps
+            .iter()
+            .map(|app| AppRuntime::new(settings, app, &allow_file.list, previous(&app.name), &self.budget));
         let apps = apps.collect::<Result<Vec<_>, _>>()?;
         let plan = self.listeners.plan(Desired::resolve(settings, &apps)?, OnFailure::Abort)?;
 
@@ -31,7 +34,6 @@ impl Daemon {
         }
         (self.apps, self.allow_file) = (apps, allow_file);
         self.log.set_level(self.settings.log_level);
-        self.registry.set_limit(self.max_connections());
         if self.capacity < self.settings.max_connections {
             info!("max_connections is {}, to fit the limit on open files", self.capacity);
         }
@@ -39,10 +41,21 @@ impl Daemon {
             warn!("{}", warning.to_notice());
         }
         self.apps.iter_mut().for_each(AppRuntime::warn_of_expiry);
+        self.set_budget(plan.socket_count());
         self.listeners.commit(plan, &self.settings, &self.apps).await;
         self.review_connections();
         systemd::ready(&self.listeners.summary());
         Ok(())
+    }
+
+    fn set_budget(&self, listening_sockets: usize) {
+        self.budget.set_limits(Limits {
+            max_memory: self.settings.max_memory.unwrap_or_else(memory::default_limit),
+            descriptors: (2 * self.capacity)
+                .saturating_sub(listening_sockets.saturating_sub(limits::RESERVED_LISTENERS)),
+            max_connections: self.max_connections(),
+            apps: self.apps.len(),
+        });
     }
 
     pub(super) async fn reload(&mut self) -> ReloadReport {

@@ -2,17 +2,17 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::report::Report;
+use super::report::DaemonReport;
 use crate::control::status::ReloadReport;
 
-pub enum Command {
-    Report(oneshot::Sender<Report>),
+pub enum DaemonCommand {
+    Report(oneshot::Sender<DaemonReport>),
     Reload(oneshot::Sender<ReloadReport>),
 }
 
 /// `None` once the daemon is stopping.
-pub async fn ask_for_report(commands: &mpsc::Sender<Command>) -> Option<Report> {
+pub async fn ask_for_report(commands: &mpsc::Sender<DaemonCommand>) -> Option<DaemonReport> {
     let (reply, report) = oneshot::channel();
-    commands.send(Command::Report(reply)).await.ok()?;
+    commands.send(DaemonCommand::Report(reply)).await.ok()?;
     report.await.ok()
 }

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::command::{self, Command};
+use super::command::{self, DaemonCommand};
 use crate::control::client::TIME_LIMIT;
 
 /// Dropping it closes the socket and removes its file.
@@ -23,7 +23,7 @@ pub(super) struct ControlSocket {
 }
 
 impl ControlSocket {
-    pub fn open(path: &Path, commands: mpsc::Sender<Command>) -> Result<Self, String> {
+    pub fn open(path: &Path, commands: mpsc::Sender<DaemonCommand>) -> Result<Self, String> {
         let listener =
             bind(path).map_err(|error| format!("cannot open the control socket {}: {error}", path.display()))?;
         let task = tokio::spawn(async move {
@@ -64,7 +64,7 @@ fn bind(path: &Path) -> io::Result<UnixListener> {
     UnixListener::from_std(socket.into())
 }
 
-async fn serve(mut stream: UnixStream, commands: mpsc::Sender<Command>) -> Option<()> {
+async fn serve(mut stream: UnixStream, commands: mpsc::Sender<DaemonCommand>) -> Option<()> {
     let caller = stream.peer_cred().ok()?.uid();
     if caller != 0 && caller != rustix::process::geteuid().as_raw() {
         return None;
@@ -76,7 +76,7 @@ async fn serve(mut stream: UnixStream, commands: mpsc::Sender<Command>) -> Optio
         "status" => serde_json::to_vec(&command::ask_for_report(&commands).await?.into_status().await),
         "reload" => {
             let (reply, report) = oneshot::channel();
-            commands.send(Command::Reload(reply)).await.ok()?;
+            commands.send(DaemonCommand::Reload(reply)).await.ok()?;
             serde_json::to_vec(&report.await.ok()?)
         }
         _ => return None,

@@ -13,7 +13,7 @@ use super::acceptor::{Acceptor, Service};
 use super::address_changes::AddressChanges;
 use super::announce::announce;
 use super::app_runtime::AppRuntime;
-use super::command::Command;
+use super::command::DaemonCommand;
 use super::desired::{BindTarget, Desired, DesiredListener, OnFailure, Owner, Waiting, missing};
 use super::metrics_server::MetricsServer;
 use super::sockets::{Sockets, fits};
@@ -23,7 +23,7 @@ use crate::settings::Settings;
 use crate::sys::systemd::{self, Inherited};
 use crate::text;
 
-struct Open {
+struct OpenListener {
     desired: DesiredListener,
     acceptor: Arc<Acceptor>,
     task: JoinHandle<()>,
@@ -32,13 +32,19 @@ struct Open {
 }
 
 /// Dropping it closes the sockets that it opened.
-pub struct Plan {
+pub struct ListenerPlan {
     acceptors: Vec<(DesiredListener, Arc<Acceptor>)>,
     waiting: Vec<Waiting>,
 }
 
+impl ListenerPlan {
+    pub fn socket_count(&self) -> usize {
+        self.acceptors.len()
+    }
+}
+
 pub struct Listeners {
-    open: Vec<Open>,
+    open: Vec<OpenListener>,
     waiting: Vec<Waiting>,
     address_changes: AddressChanges,
     sockets: Sockets,
@@ -48,7 +54,7 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub(super) fn new(inherited: Inherited, registry: Arc<Registry>, commands: mpsc::Sender<Command>) -> Self {
+    pub(super) fn new(inherited: Inherited, registry: Arc<Registry>, commands: mpsc::Sender<DaemonCommand>) -> Self {
         let (sockets, metrics) = (Sockets::new(inherited), MetricsServer::new(commands));
         Self {
             open: Vec::new(),
@@ -61,7 +67,11 @@ impl Listeners {
         }
     }
 
-    pub fn plan(&mut self, Desired { listeners, mut waiting }: Desired, on_failure: OnFailure) -> Result<Plan, String> {
+    pub fn plan(
+        &mut self,
+        Desired { listeners, mut waiting }: Desired,
+        on_failure: OnFailure,
+    ) -> Result<ListenerPlan, String> {
         let mut acceptors: Vec<(DesiredListener, Arc<Acceptor>)> = Vec::new();
         for desired in &listeners {
             let opened = match acceptors.iter().find(|(other, _)| other.target == desired.target) {
@@ -85,7 +95,7 @@ impl Listeners {
                 waiting.push(entry);
             }
         }
-        Ok(Plan { acceptors, waiting })
+        Ok(ListenerPlan { acceptors, waiting })
     }
 
     /// The acceptors that are open there already, or else new ones.
@@ -111,7 +121,7 @@ impl Listeners {
     /// Returns whether anything opened, closed or began to wait.
     pub async fn commit(
         &mut self,
-        Plan { acceptors, waiting }: Plan,
+        ListenerPlan { acceptors, waiting }: ListenerPlan,
         settings: &Settings,
         apps: &[AppRuntime],
     ) -> bool {
@@ -129,7 +139,7 @@ impl Listeners {
                     .then(|| systemd::store(acceptor.socket(), acceptor.address));
                 (tokio::spawn(acceptor.clone().run()), stored_as)
             });
-            self.open.push(Open { desired, acceptor, task, stored_as });
+            self.open.push(OpenListener { desired, acceptor, task, stored_as });
         }
         let has_changed = !news.is_empty() || !before.is_empty() || waiting != self.waiting;
 
@@ -193,7 +203,7 @@ impl Listeners {
 
     /// One line for `systemctl status`.
     pub fn summary(&self) -> String {
-        let name = |open: &Open| {
+        let name = |open: &OpenListener| {
             format!("{} on {}", open.desired.owner.as_deref().unwrap_or("metrics"), open.acceptor.address)
         };
         let serving = (!self.open.is_empty()).then(|| format!("serving {}", text::list(self.open.iter().map(name))));
@@ -201,7 +211,7 @@ impl Listeners {
     }
 }
 
-impl Open {
+impl OpenListener {
     async fn close(self) {
         self.acceptor.accept_waiting();
         self.acceptor.set_service(None);

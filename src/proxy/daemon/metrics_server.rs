@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tracing::warn;
 
 use super::app_runtime::AppRuntime;
-use super::command::{self, Command};
+use super::command::{self, DaemonCommand};
 use crate::observe::metrics;
 use crate::observe::throttle::Throttle;
 use crate::policy::peers::{AllowList, Peer};
@@ -28,14 +28,14 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct MetricsServer {
-    commands: mpsc::Sender<Command>,
+    commands: mpsc::Sender<DaemonCommand>,
     scrapes: Arc<Semaphore>,
     lists: Vec<AllowList>,
     refusals: Arc<Mutex<Throttle>>,
 }
 
 impl MetricsServer {
-    pub(super) fn new(commands: mpsc::Sender<Command>) -> Self {
+    pub(super) fn new(commands: mpsc::Sender<DaemonCommand>) -> Self {
         Self { commands, scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)), lists: Vec::new(), refusals: Arc::default() }
     }
 
@@ -65,7 +65,10 @@ impl MetricsServer {
     }
 }
 
-async fn answer(head: http::request::Parts, commands: &mpsc::Sender<Command>) -> Result<Response<String>, Infallible> {
+async fn answer(
+    head: http::request::Parts,
+    commands: &mpsc::Sender<DaemonCommand>,
+) -> Result<Response<String>, Infallible> {
     let path = head.uri.path();
     if !matches!(head.method, Method::GET | Method::HEAD) || !matches!(path, "/metrics" | "/healthz") {
         return Ok(plain_text(StatusCode::NOT_FOUND, "try GET /metrics or GET /healthz\n".into()));

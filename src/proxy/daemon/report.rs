@@ -10,7 +10,7 @@ use crate::proxy::upstream::connector;
 use crate::settings::{Files, Invalid, Settings, Sources, notices, print};
 
 /// The status, less what takes time to find out.
-pub struct Report {
+pub struct DaemonReport {
     pub status: Status,
     /// In the order of the status's own.
     pub apps: Vec<Arc<App>>,
@@ -18,7 +18,7 @@ pub struct Report {
     pub settings: Arc<Settings>,
 }
 
-impl Report {
+impl DaemonReport {
     /// Tries each app, all at once, and reads the settings again.
     pub async fn into_status(mut self) -> Status {
         let probe = |app: Arc<App>| tokio::spawn(async move { connector::probe(&app.settings).await });

@@ -7,15 +7,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
-use super::command::Command;
+use super::command::DaemonCommand;
 use super::control_server::ControlSocket;
 use super::followed::AllowFile;
 use super::listeners::Listeners;
 use super::state::Daemon;
 use crate::control::status::Reloads;
 use crate::observe::log::Log;
+use crate::proxy::budget::Budget;
 use crate::proxy::listener::{Registry, ReloadAction};
-use crate::proxy::relay::Pipe;
 use crate::settings::{Settings, Sources, keys};
 use crate::sys::systemd::{self, Inherited};
 use crate::sys::ticker::Ticker;
@@ -54,6 +54,7 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
         apps: Vec::new(),
         allow_file: AllowFile::default(),
         listeners: Listeners::new(inherited, registry.clone(), commands.clone()),
+        budget: Budget::new(),
         registry,
         capacity,
         reloads: Reloads::default(),
@@ -69,8 +70,8 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
 impl Daemon {
     async fn serve(
         mut self,
-        commands: mpsc::Sender<Command>,
-        mut inbox: mpsc::Receiver<Command>,
+        commands: mpsc::Sender<DaemonCommand>,
+        mut inbox: mpsc::Receiver<DaemonCommand>,
     ) -> Result<(), String> {
         let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
         let mut hangup = listen_for(SignalKind::hangup())?;
@@ -91,8 +92,8 @@ impl Daemon {
                 () = stop() => break,
                 _ = hangup.recv() => drop(Box::pin(self.reload()).await),
                 Some(request) = inbox.recv() => match request {
-                    Command::Report(reply) => drop(reply.send(self.report())),
-                    Command::Reload(reply) => drop(reply.send(Box::pin(self.reload()).await)),
+                    DaemonCommand::Report(reply) => drop(reply.send(self.report())),
+                    DaemonCommand::Reload(reply) => drop(reply.send(Box::pin(self.reload()).await)),
                 },
                 () = ticker.tick() => {
                     // From a worker, so that a stuck runtime starves the watchdog.
@@ -112,10 +113,11 @@ impl Daemon {
     }
 
     fn tidy(&mut self) {
-        Pipe::close_spares();
+        self.registry.request_liveness_checks();
         let mut sum = self.reloads.succeeded;
         let mut has_freed = false;
         for app in self.apps.iter().map(|runtime| &runtime.listener.app) {
+            app.upstream.pipes.close_spares();
             has_freed |= app.upstream.pool.sweep();
             sum += app.stats.bytes_received.get() + app.stats.bytes_sent.get() + app.stats.connections_open.get();
         }
@@ -124,6 +126,7 @@ impl Daemon {
         let ticks_left = if has_freed || sum != before { 2 } else { ticks_left };
         if ticks_left > 0 {
             raw::release_unused();
+            self.budget.review(true);
         }
         self.activity = (sum, ticks_left.saturating_sub(1));
     }

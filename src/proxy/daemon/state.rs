@@ -6,9 +6,10 @@ use std::time::Instant;
 use super::app_runtime::AppRuntime;
 use super::followed::AllowFile;
 use super::listeners::Listeners;
-use super::report::Report;
+use super::report::DaemonReport;
 use crate::control::status::{AllowFileStatus, AppStatus, Reloads, Status};
 use crate::observe::log::Log;
+use crate::proxy::budget::Budget;
 use crate::proxy::listener::Registry;
 use crate::proxy::snapshot::App;
 use crate::settings::{Settings, Sources};
@@ -22,6 +23,7 @@ pub struct Daemon {
     pub apps: Vec<AppRuntime>,
     pub allow_file: AllowFile,
     pub listeners: Listeners,
+    pub budget: Arc<Budget>,
     pub registry: Arc<Registry>,
     /// How many connections the descriptor limit has room for.
     pub capacity: usize,
@@ -41,9 +43,9 @@ impl Daemon {
         Some(std::path::absolute(path).as_ref().unwrap_or(path).display().to_string())
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> DaemonReport {
         let apps = self.apps.iter().map(|runtime| {
-            let App { settings: app, stats, .. } = &*runtime.listener.app;
+            let App { settings: app, stats, share, .. } = &*runtime.listener.app;
             AppStatus {
                 name: app.name.clone(),
                 mode: app.mode.as_str().into(),
@@ -53,6 +55,7 @@ impl Daemon {
                 upstream_up: false,
                 upstream_error: None,
                 tls: runtime.tls_status(),
+                share: share.status(),
                 counts: stats.counts(),
                 refused_peers: stats.refused_peers(),
                 recent_clients: stats.recent_clients(),
@@ -66,6 +69,7 @@ impl Daemon {
             changed_keys: Vec::new(),
             config_problem: None,
             max_connections: self.max_connections(),
+            budget: self.budget.status(),
             reloads: self.reloads.clone(),
             allow_file: self.settings.allow_file.as_ref().map(|path| AllowFileStatus {
                 path: path.display().to_string(),
@@ -77,6 +81,6 @@ impl Daemon {
             apps: apps.collect(),
         };
         let apps = self.apps.iter().map(|runtime| runtime.listener.app.clone()).collect();
-        Report { status, apps, sources: self.sources.clone(), settings: self.settings.clone() }
+        DaemonReport { status, apps, sources: self.sources.clone(), settings: self.settings.clone() }
     }
 }

@@ -16,7 +16,7 @@ use crate::proxy::stream::Stream;
 pub struct AppIo {
     pub stream: Stream,
     pub events: SocketEvents,
-    read_budget: ReadBudget,
+    pub read_budget: ReadBudget,
     hidden_error: Option<io::Error>,
 }
 
@@ -26,13 +26,16 @@ pub struct SocketEvents {
     /// A byte has arrived since the latest request was sent.
     pub has_responded: bool,
     pub has_write_failed: bool,
-    /// hyper's read buffer has outgrown its first size, and will not shrink.
-    pub has_buffer_grown: bool,
 }
 
 impl AppIo {
-    pub fn new(stream: Stream) -> Self {
-        Self { stream, events: SocketEvents::default(), read_budget: ReadBudget::default(), hidden_error: None }
+    pub fn new(stream: Stream, read_budget: ReadBudget) -> Self {
+        Self { stream, events: SocketEvents::default(), read_budget, hidden_error: None }
+    }
+
+    pub fn note_write_error(&mut self, error: io::Error) {
+        self.events.has_write_failed = true;
+        self.hidden_error.get_or_insert(error);
     }
 }
 
@@ -44,7 +47,6 @@ impl AsyncRead for AppIo {
             return Poll::Ready(this.hidden_error.take().map_or(Ok(()), Err));
         }
         this.events.has_responded = true;
-        this.events.has_buffer_grown |= count >= 8192;
         Poll::Ready(Ok(()))
     }
 }
@@ -61,8 +63,7 @@ impl AsyncWrite for AppIo {
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, bufs));
         Poll::Ready(written.or_else(|error| {
-            self.events.has_write_failed = true;
-            self.hidden_error.get_or_insert(error);
+            self.note_write_error(error);
             Ok(bufs.iter().map(|buf| buf.len()).sum())
         }))
     }

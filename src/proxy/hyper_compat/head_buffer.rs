@@ -17,7 +17,7 @@ pub fn blank_lines(bytes: &[u8]) -> usize {
 /// Whether the bytes hold the blank line that ends a head. The first `searched` of them are known to hold none.
 pub fn has_end_of_head(bytes: &[u8], searched: usize) -> bool {
     let fresh = bytes.get(searched.saturating_sub(4)..).unwrap_or(bytes);
-    fresh.windows(2).any(|pair| pair == b"\n\n") || fresh.windows(3).any(|three| three == b"\n\r\n")
+    memchr::memchr_iter(b'\n', fresh).any(|at| matches!(fresh[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]))
 }
 
 /// Whether a head is short, whole or too long.

@@ -11,3 +11,4 @@ pub(super) mod read_budget;
 pub(super) mod retry_copy;
 pub(super) mod shared_io;
 pub(super) mod socket_task;
+pub(super) mod stream_tasks;

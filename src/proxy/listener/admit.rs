@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -10,18 +12,20 @@ use tokio::time::Instant;
 use tracing::{Instrument, debug, debug_span};
 
 use super::handshake::{self, Secured};
+use super::liveness::{Finding, Liveness};
 use super::refused;
 use super::registry::Registry;
 use crate::policy::client::Caller;
 use crate::policy::peers::{Peer, Permit};
+use crate::proxy::budget::{Charge, Stall, UntilShed, cost};
 use crate::proxy::connection_handle::ConnectionHandle;
 use crate::proxy::proxy_header::Ends;
-use crate::proxy::relay::Relay;
 use crate::proxy::request::Downstream;
-use crate::proxy::server::{self, tunnel};
+use crate::proxy::server::{self, Tunnel};
 use crate::proxy::snapshot::Listener;
 use crate::proxy::stream::Stream;
 use crate::settings::Mode;
+use crate::sys::raw;
 
 /// Fresh from the kernel. Nothing has been read, and the runtime does not know of it.
 pub struct Accepted {
@@ -43,14 +47,18 @@ impl Accepted {
     pub fn dispatch(self, listener: &Arc<Listener>, acceptor: u64, registry: &Arc<Registry>) {
         let Some(admitted) = self.admit(listener) else { return };
         let peer = admitted.permit.peer();
-        let handle = Arc::new(ConnectionHandle::new(peer, listener.clone()));
-        let task =
-            |id| admitted.serve(handle.clone()).instrument(debug_span!("connection", id, app = listener.name(), %peer));
-        if registry.spawn(handle.clone(), acceptor, task) {
-            listener.stats().connections_accepted.add(1);
-        } else {
-            refused::note(listener, peer, refused::LIMIT, "max_connections are open, and none of them is idle");
-        }
+        let lease = Arc::new(listener.share().lease());
+        let cost = if listener.tls.is_some() { cost::CONNECTION + cost::TLS_HANDSHAKE } else { cost::CONNECTION };
+        let charge = match lease.admit(cost, Stall::Head) {
+            Ok(charge) => charge,
+            Err(shortage) => return refused::note_shortage(listener, peer, shortage),
+        };
+        let handle = Arc::new(ConnectionHandle::new(peer, listener.clone(), lease.clone()));
+        listener.stats().connections_accepted.add(1);
+        registry.spawn(handle.clone(), acceptor, |id| {
+            let span = debug_span!("connection", id, app = listener.name(), %peer);
+            UntilShed::new(lease, admitted.serve(handle, charge)).instrument(span)
+        });
     }
 
     fn admit(self, listener: &Listener) -> Option<Box<Admitted>> {
@@ -75,26 +83,56 @@ impl Drop for LogClose {
 }
 
 impl Admitted {
-    /// A tunnel may last for months, so it runs here, once the much larger state before it is freed.
-    async fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>) {
+    /// Serves the connection until it ends, or until its peer has vanished.
+    async fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>, mut charge: Charge) {
         debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
         let _guards = (handle.listener().stats().connections_open.open(), LogClose);
         handle.mailbox.set_task(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
-        let Some(mut relay) = Box::pin(self.serve_until_tunnel(&handle)).await else { return };
-        tunnel::run(&handle, &mut relay).await;
+        // `serving` owns the socket, and keeps it open until it is done.
+        let socket = self.socket.as_raw_fd();
+        let mut serving = pin!(async {
+            // A tunnel may last for months, so it runs here, once the much larger state before it is freed.
+            if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle, &mut charge)).await {
+                tunnel.run(&handle).await;
+            }
+        });
+        let mut liveness = Liveness::default();
+        poll_fn(|cx| {
+            if serving.as_mut().poll(cx).is_ready() {
+                return Poll::Ready(());
+            }
+            let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
+            match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
+                Some(Finding::Vanished) => {
+                    debug!("the peer has acknowledged nothing for two minutes");
+                    return Poll::Ready(());
+                }
+                Some(Finding::NothingToSend) => {}
+                Some(Finding::Undecided) | None => handle.note_activity(),
+            }
+            Poll::Pending
+        })
+        .await;
     }
 
-    async fn serve_until_tunnel(self: Box<Self>, handle: &Arc<ConnectionHandle>) -> Option<Box<Relay>> {
+    async fn serve_until_tunnel(
+        self: Box<Self>,
+        handle: &Arc<ConnectionHandle>,
+        charge: &mut Charge,
+    ) -> Option<Box<Tunnel>> {
         let Self { socket, permit, direct, since } = *self;
         let stream = Stream::tcp(TcpStream::from_std(socket).ok()?);
         let Secured { stream, proxied } = handshake::run(stream, handle, since).await?;
+        if stream.is_tls() {
+            charge.resize(cost::CONNECTION + cost::TLS);
+        }
         let proxy_source = proxied.map(|ends| ends.source);
         let caller = Caller { permit, proxy_source, local: direct.destination, is_tls: stream.is_tls() };
         let mode = handle.listener().mode;
-        let relay = match mode {
+        let tunnel = match mode {
             Mode::Http => server::serve(stream, Arc::new(Downstream { handle: handle.clone(), caller }), since).await,
-            Mode::Tcp => Box::pin(tunnel::open(handle, stream, &caller, direct, proxied)).await,
+            Mode::Tcp => Box::pin(Tunnel::open(handle, stream, &caller, direct, proxied)).await,
         };
-        relay.map(Box::new)
+        tunnel.map(Box::new)
     }
 }

@@ -3,6 +3,7 @@
 
 mod admit;
 mod handshake;
+mod liveness;
 mod refused;
 mod registry;
 

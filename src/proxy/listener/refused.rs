@@ -3,20 +3,27 @@
 use tracing::warn;
 
 use crate::policy::peers::Peer;
+use crate::proxy::budget::Shortage;
 use crate::proxy::snapshot::Listener;
 
 const NOT_ALLOWED: &str = "not_allowed";
-pub const LIMIT: &str = "max_connections";
+const LIMIT: &str = "max_connections";
+const OVERLOADED: &str = "overloaded";
 pub const PROXY_HEADER: &str = "proxy_header";
 pub const TLS: &str = "tls";
 pub const CLIENT_CERTIFICATE: &str = "client_certificate";
 pub const TIMEOUT: &str = "header_timeout";
-pub const REASONS: [&str; 6] = [NOT_ALLOWED, LIMIT, PROXY_HEADER, TLS, CLIENT_CERTIFICATE, TIMEOUT];
+pub const REASONS: [&str; 7] = [NOT_ALLOWED, LIMIT, OVERLOADED, PROXY_HEADER, TLS, CLIENT_CERTIFICATE, TIMEOUT];
 
 pub fn note(listener: &Listener, peer: Peer, reason: &'static str, why: &str) {
     if let Some(skipped) = listener.stats().connections_refused.count(reason) {
         warn!(app = listener.name(), %peer, "closed a connection: {why}{skipped}");
     }
+}
+
+pub fn note_shortage(listener: &Listener, peer: Peer, shortage: Shortage) {
+    let reason = if shortage == Shortage::Connections { LIMIT } else { OVERLOADED };
+    note(listener, peer, reason, &format!("{} leaves this app no room, and nothing can be shed", shortage.limit()));
 }
 
 pub fn note_stranger(listener: &Listener, peer: Peer) {

@@ -1,4 +1,4 @@
-//! Every open connection, so that they can be limited, drained and cut.
+//! Every open connection, so that they can be checked, drained and cut.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,24 +7,23 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use crate::proxy::connection_handle::{ConnectionHandle, Shutdown};
+use crate::proxy::connection_handle::ConnectionHandle;
 use crate::proxy::snapshot::Listener;
 use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Registry {
-    state: Mutex<State>,
+    state: Mutex<Connections>,
     emptied: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    open: HashMap<u64, Entry>,
+struct Connections {
+    open: HashMap<u64, Registered>,
     next_id: u64,
-    limit: usize,
 }
 
-struct Entry {
+struct Registered {
     handle: Arc<ConnectionHandle>,
     acceptor: u64,
     task: Option<AbortHandle>,
@@ -51,24 +50,17 @@ pub enum ReloadAction {
 }
 
 impl Registry {
-    pub fn set_limit(&self, limit: usize) {
-        lock(&self.state).limit = limit;
-    }
-
-    /// `task` is given the connection's id. Returns `false` if there is no room and none can be made.
+    /// `task` is given the connection's id.
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
         handle: Arc<ConnectionHandle>,
         acceptor: u64,
         task: impl FnOnce(u64) -> F,
-    ) -> bool {
+    ) {
         let mut state = lock(&self.state);
-        if state.open.len() >= state.limit && !state.evict() {
-            return false;
-        }
         state.next_id += 1;
         let id = state.next_id;
-        state.open.insert(id, Entry { handle, acceptor, task: None });
+        state.open.insert(id, Registered { handle, acceptor, task: None });
         drop(state);
         let registration = Registration(self.clone(), id);
         let task = task(id);
@@ -77,26 +69,20 @@ impl Registry {
             task.await;
         });
         lock(&self.state).open.entry(id).and_modify(|entry| entry.task = Some(task.abort_handle()));
-        true
     }
 
-    /// Frees a descriptor, if any connection is idle.
-    pub fn evict(&self) {
-        lock(&self.state).evict();
+    pub fn request_liveness_checks(&self) {
+        lock(&self.state).open.values().for_each(|entry| entry.handle.request_liveness_check());
     }
 
     /// `action` is given each connection and its acceptor. Whatever still drains after `drain_timeout` is cut.
     /// Returns how many were cut now.
     pub fn review(&self, drain_timeout: Duration, action: impl Fn(&ConnectionHandle, u64) -> ReloadAction) -> usize {
         let (mut draining, mut cut) = (Vec::new(), Vec::new());
-        for Entry { handle, acceptor, task } in lock(&self.state).open.values() {
+        for Registered { handle, acceptor, task } in lock(&self.state).open.values() {
             match action(handle, *acceptor) {
                 ReloadAction::Continue(listener) => handle.set_listener(listener),
-                ReloadAction::Drain if handle.shutdown() == Some(Shutdown::Drain) => {}
-                ReloadAction::Drain => {
-                    handle.shut_down(Shutdown::Drain);
-                    draining.extend(task.clone());
-                }
+                ReloadAction::Drain => draining.extend(task.clone().filter(|_| handle.drain())),
                 ReloadAction::Cut => cut.extend(task.clone()),
             }
         }
@@ -118,14 +104,5 @@ impl Registry {
             }
             emptied.await;
         }
-    }
-}
-
-impl State {
-    /// Tells the longest-idle connection to close.
-    fn evict(&self) -> bool {
-        let serving = self.open.values().map(|entry| &entry.handle).filter(|handle| handle.shutdown().is_none());
-        let longest = serving.filter_map(|handle| Some((handle.idle_since()?, handle))).min_by_key(|&(since, _)| since);
-        longest.inspect(|(_, handle)| handle.shut_down(Shutdown::Evict)).is_some()
     }
 }

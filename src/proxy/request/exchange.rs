@@ -17,9 +17,10 @@ use crate::policy::client::Client;
 use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
 use crate::proxy::body::{RequestBody, Upload};
-use crate::proxy::mailbox::{Report, Work};
+use crate::proxy::budget::{Charge, Cost, Lease, Stall};
+use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::proxy::snapshot::App;
-use crate::proxy::upstream::Connection;
+use crate::proxy::upstream::{Connection, Failure, Slot};
 
 /// As in nginx, the status of a request whose client left before a response.
 const CLIENT_LEFT: u16 = 499;
@@ -27,6 +28,9 @@ const CLIENT_LEFT: u16 = 499;
 pub struct Exchange {
     pub downstream: Arc<Downstream>,
     pub app: Arc<App>,
+    pub lease: Arc<Lease>,
+    /// What the request costs, once the budget has admitted it.
+    pub charge: Option<Charge>,
     pub span: Span,
     pub version: Version,
     pub is_head: bool,
@@ -41,6 +45,11 @@ pub struct Exchange {
     pub upload: Option<Arc<Upload>>,
     /// The connection to the app, while this request has it.
     pub connection: Option<Box<Connection>>,
+    pub slot: Slot,
+    /// Large bodies may go through the relay.
+    pub may_leave_hyper: bool,
+    /// The app will keep its connection after this response. Known only where a body leaves hyper.
+    pub is_app_keep_alive: bool,
     status: Option<StatusCode>,
     /// Why the proxy responded in the app's place, or broke the response off.
     pub reason: Option<&'static str>,
@@ -52,7 +61,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn begin(downstream: Arc<Downstream>, app: Arc<App>, head: &Parts, body: &Incoming) -> Self {
+    pub fn begin(downstream: Arc<Downstream>, lease: Arc<Lease>, app: Arc<App>, head: &Parts, body: &Incoming) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let started = Instant::now();
         // The query may hold a token, so only the path is logged.
@@ -63,6 +72,8 @@ impl Exchange {
             work: Work::begin_request(downstream.handle.mailbox.clone()),
             downstream,
             app,
+            lease,
+            charge: None,
             span,
             version: head.version,
             is_head: head.method == Method::HEAD,
@@ -73,6 +84,9 @@ impl Exchange {
             client: None,
             upload: None,
             connection: None,
+            slot: None,
+            may_leave_hyper: false,
+            is_app_keep_alive: false,
             status: None,
             reason: None,
             is_complete: false,
@@ -90,9 +104,31 @@ impl Exchange {
         if length == Some(0) {
             return RequestBody::default();
         }
-        let (body, upload) = RequestBody::new(incoming, self.app.settings.clone(), self.work.another());
+        let (body, upload) =
+            RequestBody::new(incoming, self.app.settings.clone(), self.lease.clone(), self.work.another());
         self.upload = Some(upload);
         body
+    }
+
+    /// From here on, the request counts as waiting for the app.
+    pub fn admit(&mut self, cost: Cost) -> Result<(), Failure> {
+        self.charge = Some(self.lease.admit(cost, Stall::Waiting)?);
+        Ok(())
+    }
+
+    /// For a response that ended early.
+    pub fn note_cut(&mut self, failure: &Failure) {
+        // A refused upload aborts the app's connection, which is no fault of the app's.
+        match self.upload_refusal() {
+            Some(refusal) => self.reason = Some(refusal.explanation().reason),
+            None => {
+                self.reason = Some(failure.cause.explanation().reason);
+                self.app.note_failure(failure);
+            }
+        }
+        if self.version == Version::HTTP_10 {
+            self.work.report(RequestEvent::ResponseCut);
+        }
     }
 
     pub fn upload_refusal(&self) -> Option<Refusal> {
@@ -110,8 +146,9 @@ impl Exchange {
         self.status = Some(response.status());
         self.responded = Instant::now();
         self.app.stats.latency.observe((self.responded - self.started).as_secs_f64());
+        self.upload.iter().for_each(|upload| upload.mark_response());
         if self.has_unsent_body {
-            self.work.report(Report::BodyAbandoned);
+            self.work.report(RequestEvent::BodyAbandoned);
         }
         let is_last = self.is_last
             || self.has_unsent_body
@@ -120,7 +157,7 @@ impl Exchange {
             || self.downstream.handle.shutdown().is_some();
         if is_last && self.version != Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            self.work.report(Report::LastResponse);
+            self.work.report(RequestEvent::LastResponse);
         }
     }
 
@@ -128,10 +165,18 @@ impl Exchange {
         let Some(connection) = self.connection.take().filter(|_| self.is_complete && !self.refuses_upload()) else {
             return;
         };
-        if let Some(upload) = self.upload.take().filter(|upload| !upload.is_sent()) {
-            connection.finish_upload(upload, self.app.settings.timeouts.idle);
+        if let Some(upload) = self.upload.take_if(|upload| !upload.is_sent()) {
+            let held = (self.charge.take(), self.slot.take());
+            return connection.finish_upload(upload, self.app.settings.timeouts.idle, self.lease.clone(), held);
+        }
+        let connection = match self.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
+            // hyper's client still waits for the body that the relay has written, so a new one takes its place.
+            true => (connection.into_stream(None).filter(|_| self.is_app_keep_alive))
+                .and_then(|stream| Connection::resume(stream, self.lease.share.clone())),
+            false => Some(connection),
+        };
         // An h2c app's HTTP/1 connection was only for an upgrade.
-        } else if connection.is_http2() == self.app.settings.upstream.is_h2c {
+        if let Some(connection) = connection.filter(|one| one.is_http2() == self.app.settings.upstream.is_h2c) {
             self.app.upstream.pool.put(connection, self.responded);
         }
     }
@@ -140,6 +185,9 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.release_connection();
+        if self.lease.must_end() {
+            self.reason.get_or_insert("shed");
+        }
         self.app.stats.count_request(self.status);
         let status = self.status.map_or(CLIENT_LEFT, |status| status.as_u16());
         debug!(parent: &self.span, status, bytes = self.body_bytes, reason = self.reason, "finished");

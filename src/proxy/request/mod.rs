@@ -1,14 +1,17 @@
 //! One request, from its parsed head to the end of its response. Start at `phases`.
 
+mod download;
 mod downstream;
 mod exchange;
+mod handover;
 mod own_response;
 mod phases;
 mod respond;
 mod response_body;
 mod send;
 
+pub use download::Download;
 pub use downstream::Downstream;
+pub use handover::{AppEnd, Handover};
 pub use own_response::{note_unparsed, plain_text, raw_response};
 pub use phases::serve;
-pub use respond::Handover;

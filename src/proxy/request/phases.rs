@@ -11,27 +11,30 @@ use tracing::{Instrument, debug, warn};
 
 use super::downstream::Downstream;
 use super::exchange::Exchange;
-use super::respond::{Handover, Outcome, judge_response, respond};
+use super::handover::Handover;
+use super::respond::{Outcome, judge_response, respond};
 use super::response_body::ResponseBody;
 use super::send::send;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Decision, Forward, authorize, inspect, rewrite};
+use crate::proxy::budget::{Lease, cost};
 use crate::proxy::snapshot::{App, Listener};
-use crate::proxy::upstream::connector;
+use crate::proxy::upstream::{Cause, connector};
 
 /// hyper's service. The request counts as in flight from this call, which HTTP/2 makes before it polls the future.
-/// `hand_over` is called if the connection is to leave hyper once the response's head is written.
+/// `lease` is the HTTP/1 connection's, or the HTTP/2 stream's. `hand_over` is for HTTP/1 only.
 pub fn serve(
     downstream: Arc<Downstream>,
+    lease: Arc<Lease>,
     request: Request<Incoming>,
-    hand_over: impl FnOnce(Handover) + Send,
+    hand_over: impl Fn(Handover) + Send + Sync,
 ) -> impl Future<Output = Result<Response<ResponseBody>, Infallible>> + Send {
     let (mut head, body) = request.into_parts();
     let listener = downstream.handle.listener();
-    let mut exchange = Exchange::begin(downstream, listener.app.clone(), &head, &body);
+    let mut exchange = Exchange::begin(downstream, lease, listener.app.clone(), &head, &body);
     let span = exchange.span.clone();
     async move {
-        let outcome = run_phases(&mut exchange, &listener, &mut head, body).await;
+        let outcome = run_phases(&mut exchange, &listener, &mut head, body, &hand_over).await;
         let outcome = outcome.unwrap_or_else(|refusal| Outcome::Refused(refusal, refused_value(refusal, &head)));
         Ok(respond(exchange, outcome, hand_over))
     }
@@ -44,6 +47,7 @@ async fn run_phases(
     listener: &Listener,
     head: &mut Parts,
     body: Incoming,
+    hand_over: &impl Fn(Handover),
 ) -> Result<Outcome, Refusal> {
     let caller = exchange.downstream.caller;
     let length = if body.is_end_stream() { Some(0) } else { body.size_hint().exact() };
@@ -57,9 +61,7 @@ async fn run_phases(
     // Authorize: apply the app's rules, and find the client.
     let authorized = match authorize(inspected, &app.trust, &app.settings.http)? {
         Decision::Forward(authorized) => authorized,
-        Decision::Health => {
-            return Ok(Outcome::Health { is_up: Box::pin(connector::probe(&app.settings)).await.is_ok() });
-        }
+        Decision::Health => return Ok(Box::pin(check_health(exchange)).await),
     };
 
     // Rewrite: make the head that the app receives.
@@ -68,10 +70,22 @@ async fn run_phases(
 
     // Send: get the request to the app, and the head of its response back.
     let request = Request::from_parts(take(head), exchange.request_body(body, length));
-    let response = send(exchange, request, &forward).await;
+    let response = send(exchange, request, &forward, hand_over).await;
 
     // Respond: judge that head here. `respond` then turns the outcome into what the peer gets.
     Ok(judge_response(exchange, response, &forward))
+}
+
+async fn check_health(exchange: &mut Exchange) -> Outcome {
+    if let Err(failure) = exchange.admit(cost::APP_SOCKET) {
+        return Outcome::Failed(failure);
+    }
+    let probed = connector::probe(&exchange.app.settings).await;
+    exchange.lease.stop_waiting();
+    match probed {
+        Err(failure) if failure.cause == Cause::Overloaded => Outcome::Failed(failure),
+        probed => Outcome::Health { is_up: probed.is_ok() },
+    }
 }
 
 fn take(head: &mut Parts) -> Parts {

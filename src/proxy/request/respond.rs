@@ -1,16 +1,20 @@
 //! The respond phase: from how a request ended to the response that the peer gets.
 
-use http::{Response, StatusCode};
-use hyper::body::Incoming;
+use http::header::CONNECTION;
+use http::{Response, StatusCode, Version};
+use hyper::body::{Body, Incoming};
 use tracing::debug;
 
+use super::download::Download;
 use super::exchange::Exchange;
+use super::handover::{AppEnd, Handover};
 use super::own_response::{explained, note_refusal, plain_text};
 use super::response_body::ResponseBody;
+use crate::policy::fields::has_token;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::Forward;
 use crate::policy::response::{self, ResponseShape};
-use crate::proxy::stream::Stream;
+use crate::proxy::relay::LARGE_BODY;
 use crate::proxy::upstream::{Cause, Failure};
 
 /// How a request ends. It alone decides the status, the log line and the metric.
@@ -26,14 +30,8 @@ pub enum Outcome {
     },
 }
 
-/// What the peer's connection does once hyper has written the response's head.
-pub enum Handover {
-    /// After a 101, it becomes a tunnel to this socket of the app's.
-    Tunnel(Stream),
-}
-
 pub fn judge_response(
-    exchange: &Exchange,
+    exchange: &mut Exchange,
     sent: Result<Response<Incoming>, Failure>,
     forward: &Forward<'_>,
 ) -> Outcome {
@@ -45,6 +43,10 @@ pub fn judge_response(
         }
     };
     debug!(status = head.status.as_u16(), "the app responded");
+    if relayed_length(exchange, &body).is_some() || exchange.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
+        let says = |token| has_token(&head.headers, &CONNECTION, token);
+        exchange.is_app_keep_alive = !says("close") && (head.version == Version::HTTP_11 || says("keep-alive"));
+    }
     match response::judge(&mut head, forward, &exchange.app.settings.http) {
         ResponseShape::UnaskedSwitch => Outcome::Failed(Cause::Protocol.because("a 101 that nobody asked for")),
         ResponseShape::UnknownCoding => Outcome::Failed(Cause::Protocol.because("an unknown transfer coding")),
@@ -52,7 +54,13 @@ pub fn judge_response(
     }
 }
 
-pub fn respond(mut exchange: Exchange, outcome: Outcome, hand_over: impl FnOnce(Handover)) -> Response<ResponseBody> {
+/// The length of a response's body, if it goes through the relay. A response to HEAD, a 204 and a 304 have none.
+fn relayed_length(exchange: &Exchange, body: &Incoming) -> Option<u64> {
+    let length = body.size_hint().exact().filter(|&length| length >= LARGE_BODY && exchange.may_leave_hyper)?;
+    exchange.upload.as_ref().is_none_or(|upload| upload.is_sent()).then_some(length)
+}
+
+pub fn respond(mut exchange: Exchange, outcome: Outcome, hand_over: impl Fn(Handover)) -> Response<ResponseBody> {
     let (mut response, reason) = match outcome {
         Outcome::Forwarded(response, shape) => return pass_on(exchange, response, shape, hand_over),
         Outcome::Refused(refusal, got) => {
@@ -83,17 +91,24 @@ fn pass_on(
     mut exchange: Exchange,
     mut response: Response<Incoming>,
     shape: ResponseShape,
-    hand_over: impl FnOnce(Handover),
+    hand_over: impl Fn(Handover),
 ) -> Response<ResponseBody> {
     exchange.begin_response(&mut response);
     match shape {
         ResponseShape::Switch => {
-            if let Some(app) = exchange.connection.take().and_then(|connection| connection.into_stream()) {
-                hand_over(Handover::Tunnel(app));
+            if let Some(stream) = exchange.connection.take().and_then(|connection| connection.into_stream(None)) {
+                let (charge, slot) = (exchange.charge.take(), exchange.slot.take());
+                hand_over(Handover::Tunnel(Box::new(AppEnd { stream, charge, slot })));
             }
         }
         ResponseShape::Endless => exchange.work.mark_endless(),
         _ => {}
+    }
+    if let Some(length) = relayed_length(&exchange, response.body())
+        && let Some(app) = exchange.connection.take().and_then(|one| one.into_stream(Some(response.body_mut())))
+    {
+        hand_over(Handover::Download(Box::new(Download::new(app, length, exchange))));
+        return response.map(|_| ResponseBody::relayed(length));
     }
     if let Some((upload, connection)) = exchange.upload.as_ref().zip(exchange.connection.as_mut())
         && !upload.is_sent()

@@ -10,11 +10,21 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::exchange::Exchange;
 use crate::proxy::body::{Backlog, Chunk};
-use crate::proxy::mailbox::Report;
+use crate::proxy::budget::Direction;
 use crate::proxy::upstream::Cause;
 
-pub struct ResponseBody {
-    source: Source,
+/// A stream's task is what can reset it, so for a longer body the task stays until the peer has taken the last byte.
+const LONG_HTTP2_BODY: u64 = 128 * 1024;
+
+#[expect(clippy::large_enum_variant, reason = "a box would cost every request an allocation")]
+pub enum ResponseBody {
+    Streamed(Streamed),
+    /// Of this length. hyper writes only the head, and the relay the body.
+    Relayed(u64),
+}
+
+pub struct Streamed {
+    source: BodySource,
     /// Made for the first chunk that needs it.
     backlog: Option<Arc<Backlog>>,
     /// The app refused an upload with a body that ends at the close. The unread upload makes that close a reset.
@@ -22,7 +32,7 @@ pub struct ResponseBody {
     exchange: Exchange,
 }
 
-enum Source {
+enum BodySource {
     App(Incoming),
     Own(Bytes),
     Failed(Option<hyper::Error>),
@@ -31,36 +41,79 @@ enum Source {
 impl ResponseBody {
     pub(super) fn from_app(incoming: Incoming, mut exchange: Exchange, ends_with_reset: bool) -> Self {
         exchange.is_complete = incoming.is_end_stream();
-        Self { source: Source::App(incoming), backlog: None, ends_with_reset, exchange }
+        Self::Streamed(Streamed { source: BodySource::App(incoming), backlog: None, ends_with_reset, exchange })
     }
 
     pub(super) fn own(text: String, exchange: Exchange) -> Self {
-        Self { source: Source::Own(text.into()), backlog: None, ends_with_reset: false, exchange }
+        Self::Streamed(Streamed {
+            source: BodySource::Own(text.into()),
+            backlog: None,
+            ends_with_reset: false,
+            exchange,
+        })
+    }
+
+    pub(super) fn relayed(length: u64) -> Self {
+        Self::Relayed(length)
+    }
+}
+
+impl Streamed {
+    fn is_source_empty(&self) -> bool {
+        match &self.source {
+            BodySource::App(incoming) => incoming.is_end_stream(),
+            BodySource::Own(text) => text.is_empty(),
+            BodySource::Failed(_) => false,
+        }
+    }
+
+    /// The backlog, if the body's end must wait until that is empty.
+    fn holds_back_end(&self) -> Option<&Arc<Backlog>> {
+        let is_long_stream = self.exchange.version == Version::HTTP_2 && self.exchange.body_bytes >= LONG_HTTP2_BODY;
+        self.backlog.as_ref().filter(|_| is_long_stream)
     }
 
     fn chunk(&mut self, bytes: Bytes) -> Chunk {
         self.exchange.body_bytes += bytes.len() as u64;
-        let (work, is_http2) = (&self.exchange.work, self.exchange.version == Version::HTTP_2);
-        if self.is_end_stream() && !is_http2 {
+        let (is_last, Exchange { work, lease, version, .. }) = (self.is_source_empty(), &self.exchange);
+        let is_http2 = *version == Version::HTTP_2;
+        if is_last && !is_http2 {
             return Chunk::untracked(bytes);
         }
-        // Over HTTP/1, the connection sees for itself that a write is blocked.
-        let new_backlog = || Backlog::new((is_http2 && !work.is_endless()).then(|| work.another()));
+        // An HTTP/1 connection sees for itself that a write is blocked, and a stream that has ended cannot be shed.
+        let new_backlog = || {
+            let work = (is_http2 && !work.is_endless()).then(|| work.another());
+            Backlog::new(lease.clone(), (is_http2 && !is_last).then_some(Direction::ToPeer), work)
+        };
         self.backlog.get_or_insert_with(new_backlog).track(bytes)
     }
 
-    fn note_cut(&mut self, error: &hyper::Error) {
-        let exchange = &mut self.exchange;
-        // A refused upload aborts the app's connection, which is no fault of the app's.
-        match exchange.upload_refusal() {
-            Some(refusal) => exchange.reason = Some(refusal.explanation().reason),
-            None => {
-                exchange.reason = Some(Cause::BodyCut.explanation().reason);
-                exchange.app.note_failure(&Cause::BodyCut.with_error(error));
-            }
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Chunk>>>> {
+        if let Some(backlog) = &self.backlog {
+            ready!(backlog.poll_room(cx));
         }
-        if exchange.version == Version::HTTP_10 {
-            exchange.work.report(Report::ResponseCut);
+        let frame = match (&mut self.source, &mut self.exchange.connection) {
+            (BodySource::Own(text), _) => (!text.is_empty()).then(|| Ok(Frame::data(std::mem::take(text)))),
+            (BodySource::Failed(error), _) => return Poll::Ready(error.take().map(Err)),
+            (BodySource::App(incoming), Some(connection)) if !self.exchange.is_complete => {
+                let frame = ready!(connection.poll_frame(cx, incoming));
+                let is_last = |frame: &Frame<Bytes>| frame.is_trailers() || incoming.is_end_stream();
+                self.exchange.is_complete = frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(is_last));
+                frame
+            }
+            (BodySource::App(_), _) => None,
+        };
+        match frame {
+            Some(Err(_)) if self.ends_with_reset => Poll::Ready(None),
+            Some(Err(error)) => {
+                self.exchange.note_cut(&Cause::BodyCut.with_error(&error));
+                self.source = BodySource::Failed(Some(error));
+                // On an error hyper drops what it has queued, so let it write that first.
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Some(Ok(frame)) => Poll::Ready(Some(Ok(frame.map_data(|bytes| self.chunk(bytes))))),
+            None => self.holds_back_end().map_or(Poll::Ready(()), |backlog| backlog.poll_empty(cx)).map(|()| None),
         }
     }
 }
@@ -70,48 +123,24 @@ impl Body for ResponseBody {
     type Error = hyper::Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Chunk>>>> {
-        let this = self.get_mut();
-        if let Some(backlog) = &this.backlog {
-            ready!(backlog.poll_room(cx));
-        }
-        let frame = match (&mut this.source, &mut this.exchange.connection) {
-            (Source::Own(text), _) => (!text.is_empty()).then(|| Ok(Frame::data(std::mem::take(text)))),
-            (Source::Failed(error), _) => return Poll::Ready(error.take().map(Err)),
-            (Source::App(_), None) => None,
-            (Source::App(incoming), Some(connection)) => {
-                let frame = ready!(connection.poll_frame(cx, incoming));
-                let is_last = |frame: &Frame<Bytes>| frame.is_trailers() || incoming.is_end_stream();
-                this.exchange.is_complete = frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(is_last));
-                frame
-            }
-        };
-        match frame {
-            Some(Err(_)) if this.ends_with_reset => Poll::Ready(None),
-            Some(Err(error)) => {
-                this.note_cut(&error);
-                this.source = Source::Failed(Some(error));
-                // On an error hyper drops what it has queued, so let it write that first.
-                cx.waker().wake_by_ref();
-                Poll::Pending
-            }
-            Some(Ok(frame)) => Poll::Ready(Some(Ok(frame.map_data(|bytes| this.chunk(bytes))))),
-            None => Poll::Ready(None),
+        match self.get_mut() {
+            Self::Streamed(body) => body.poll_frame(cx),
+            Self::Relayed(_) => Poll::Pending,
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.source {
-            Source::App(incoming) => incoming.is_end_stream(),
-            Source::Own(text) => text.is_empty(),
-            Source::Failed(_) => false,
-        }
+        matches!(self, Self::Streamed(body) if body.is_source_empty() && body.holds_back_end().is_none())
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.source {
-            Source::App(incoming) => incoming.size_hint(),
-            Source::Own(text) => SizeHint::with_exact(text.len() as u64),
-            Source::Failed(_) => SizeHint::default(),
+        match self {
+            Self::Relayed(length) => SizeHint::with_exact(*length),
+            Self::Streamed(body) => match &body.source {
+                BodySource::App(incoming) => incoming.size_hint(),
+                BodySource::Own(text) => SizeHint::with_exact(text.len() as u64),
+                BodySource::Failed(_) => SizeHint::default(),
+            },
         }
     }
 }

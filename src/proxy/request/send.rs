@@ -1,39 +1,97 @@
-//! The send phase: which connection to the app a request takes, and when it may be sent again.
+//! The send phase: room in the budget, a connection to the app, and when a request may be sent again.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
-use http::{Request, Response};
-use hyper::body::Incoming;
+use http::{Request, Response, Version};
+use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, sleep_until};
 use tracing::debug;
 
 use super::exchange::Exchange;
+use super::handover::Handover;
 use crate::policy::request::Forward;
 use crate::proxy::body::{RequestBody, Upload};
+use crate::proxy::budget::{Cost, cost};
+use crate::proxy::relay::{LARGE_BODY, UploadRelay};
 use crate::proxy::upstream::{Cause, Failure, SendError};
 
 /// Leaves the connection in the exchange, whose end closes it or gives it back to the pool.
 pub async fn send(
     exchange: &mut Exchange,
-    mut request: Request<RequestBody>,
+    request: Request<RequestBody>,
     forward: &Forward<'_>,
+    hand_over: &impl Fn(Handover),
 ) -> Result<Response<Incoming>, Failure> {
-    let Exchange { app, upload, connection: slot, started, .. } = exchange;
-    let is_h2c_app = app.settings.upstream.is_h2c;
     // HTTP/2 has no upgrades, and an h2c app that offers WebSockets speaks HTTP/1.1 too.
-    let is_http2 = is_h2c_app && forward.upgrade.is_none();
+    let is_http2 = exchange.app.settings.upstream.is_h2c && forward.upgrade.is_none();
+    exchange.admit(cost_of(exchange, &request, is_http2))?;
+    // Only for HTTP/1.1 with a known framing can we tell, without hyper, whether the peer's connection is kept.
+    exchange.may_leave_hyper = exchange.version == Version::HTTP_11
+        && !is_http2
+        && forward.upgrade.is_none()
+        && request.body().size_hint().exact().is_some();
+    let lease = exchange.lease.clone();
+    let mut sending = pin!(send_with_retry(exchange, request, is_http2, hand_over));
+    let sent = poll_fn(|cx| match lease.is_shed() {
+        true => Poll::Ready(Err(Cause::Overloaded.because("the request was shed to make room"))),
+        false => sending.as_mut().poll(cx),
+    });
+    let sent = sent.await;
+    lease.stop_waiting();
+    sent
+}
+
+fn cost_of(exchange: &Exchange, request: &Request<RequestBody>, is_http2: bool) -> Cost {
+    let window = exchange.lease.share.budget.stream_window();
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let fields: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    let mut cost = cost::app_connection(is_http2.then_some(window)) + cost::head(target + fields);
+    if exchange.upload.is_some() {
+        cost += cost::UPLOAD;
+        if exchange.version == Version::HTTP_2 {
+            cost += Cost::bytes(request.body().size_hint().exact().unwrap_or(u64::MAX).min(window.into()));
+        }
+    }
+    cost
+}
+
+async fn send_with_retry(
+    exchange: &mut Exchange,
+    mut request: Request<RequestBody>,
+    is_http2: bool,
+    hand_over: &impl Fn(Handover),
+) -> Result<Response<Incoming>, Failure> {
+    let Exchange { app, upload, connection, slot, may_leave_hyper, started, .. } = exchange;
+    let (upstream, limit) = (&app.upstream, app.settings.timeouts.response);
+    let mut now = *started;
+    if upstream.has_queue() {
+        *slot = Box::pin(within(limit, None, upstream.queue())).await?;
+        now = std::time::Instant::now();
+    }
     let can_repeat = upload.is_none() && request.method().is_idempotent();
-    let mut pooled = if is_http2 == is_h2c_app { app.upstream.pool.take(can_repeat, *started) } else { None };
+    // One of the wrong kind is closed all the same, so that the new one does not add to the app's connections.
+    let mut pooled = upstream.pool.take(can_repeat, now).filter(|pooled| pooled.is_http2() == is_http2);
     let mut is_first_try = true;
     loop {
         let may_repeat = can_repeat && pooled.is_some();
         debug!(upstream = %app.settings.upstream, pooled = pooled.is_some(), "sending to the app");
-        let connection = slot.insert(match pooled.take() {
+        *connection = None;
+        let connection = connection.insert(match pooled.take() {
             Some(connection) => connection,
-            None => Box::pin(app.upstream.connect_http(&app.settings, is_http2)).await?,
+            None => Box::pin(upstream.connect_http(&app.settings, is_http2)).await?,
         });
-        let sent = match app.settings.timeouts.response {
+        if let Some((upload, length @ LARGE_BODY..)) = upload.as_ref().zip(request.body().size_hint().exact())
+            && *may_leave_hyper
+        {
+            let relay = UploadRelay::new(upload.clone(), length, connection.io(), upstream.pipes.clone());
+            hand_over(Handover::Upload(Box::new(relay)));
+        }
+        let sent = match limit {
             None => connection.send(request, may_repeat).await,
-            Some(limit) => Box::pin(within(limit, upload.as_deref(), connection.send(request, may_repeat))).await?,
+            Some(_) => Box::pin(within(limit, upload.as_deref(), connection.send(request, may_repeat))).await?,
         };
         let SendError { failure, again } = match sent {
             Ok(response) => return Ok(response),
@@ -44,17 +102,27 @@ pub async fn send(
     }
 }
 
-/// `response_timeout` counts from the end of the request, since a slow upload is not the app's fault.
-async fn within<T>(limit: Duration, upload: Option<&Upload>, response: impl Future<Output = T>) -> Result<T, Failure> {
+/// `response_timeout` runs while it is the app's turn, to take more of the upload or to respond. A slow peer is not
+/// the app's fault.
+async fn within<T>(
+    limit: Option<Duration>,
+    upload: Option<&Upload>,
+    app: impl Future<Output = T>,
+) -> Result<T, Failure> {
+    let Some(limit) = limit else { return Ok(app.await) };
+    let started = Instant::now();
+    let deadline = || {
+        let since = upload.map_or(Some(started), Upload::waiting_for_app_since);
+        since.map_or_else(Instant::now, |since| since.max(started)) + limit
+    };
     let expiry = async {
-        if let Some(upload) = upload {
-            upload.ended().await;
+        while Instant::now() < deadline() {
+            sleep_until(deadline()).await;
         }
-        tokio::time::sleep(limit).await;
     };
     tokio::select! {
         biased;
-        response = response => Ok(response),
+        result = app => Ok(result),
         () = expiry => Err(Cause::ResponseTimeout.because(humantime::format_duration(limit))),
     }
 }

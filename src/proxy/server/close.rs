@@ -7,7 +7,8 @@ use tracing::debug;
 use super::deadlines::Deadlines;
 use super::state::Expiry;
 use crate::policy::refusal::Refusal;
-use crate::proxy::connection_handle::GRACE;
+use crate::proxy::budget::Stall;
+use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
 use crate::proxy::request;
 use crate::proxy::stream::Stream;
 
@@ -22,17 +23,31 @@ pub enum End {
     Expired(Expiry),
     /// A drain ended while a response was under way.
     Cut,
+    /// The app cut a relayed response short.
+    DownloadCut,
     Http2Done,
     Http2Expired(Expiry),
 }
 
-/// The stream resets when it is dropped, unless this says otherwise.
-pub async fn close(mut stream: Stream, mut deadlines: Deadlines, end: End) {
+pub async fn close(stream: Stream, mut deadlines: Deadlines, end: End) {
     debug!(why = ?end, "closing");
     let (handle, state) = (deadlines.handle.clone(), deadlines.state());
-    let must_reset = state.is_response_cut();
-    let mut may_be_sending = state.has_unread_body() || stream.has_unread_bytes();
+    let closing = close_stream(stream, &handle, end, state.is_response_cut(), state.has_unread_body());
     drop(deadlines);
+    handle.lease.set_resting(Some(Stall::Head));
+    // An evicted connection's room has been given to another already.
+    if handle.lease.is_shed() { drop(timeout(GRACE, closing).await) } else { closing.await }
+}
+
+/// The stream resets when it is dropped, unless this says otherwise.
+async fn close_stream(
+    mut stream: Stream,
+    handle: &ConnectionHandle,
+    end: End,
+    must_reset: bool,
+    has_unread_body: bool,
+) {
+    let mut may_be_sending = has_unread_body || stream.has_unread_bytes();
     let note = |refusal| request::note_unparsed(&handle.listener().app, handle.peer, refusal);
     match end {
         End::Http2Done => return stream.linger().await,
@@ -45,7 +60,7 @@ pub async fn close(mut stream: Stream, mut deadlines: Deadlines, end: End) {
             may_be_sending = true;
         }
         // A cut body must not be followed by TLS's `close_notify`.
-        End::Failed(_) | End::PeerLeft if !may_be_sending => return stream.reset_on_drop(false),
+        End::Failed(_) | End::PeerLeft | End::DownloadCut if !may_be_sending => return stream.reset_on_drop(false),
         End::Expired(Expiry::HeadTooSlow) => {
             note(Refusal::HeadTooSlow);
             let _ = timeout(GRACE, stream.write_all(request::raw_response(Refusal::HeadTooSlow).as_bytes())).await;

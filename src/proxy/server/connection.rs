@@ -9,17 +9,18 @@ use tokio::time::Instant;
 use super::close::{End, close};
 use super::deadlines::Deadlines;
 use super::http1::{self, Next};
-use super::http2;
 use super::state::{Action, Event, Parser};
+use super::tunnel::Tunnel;
+use super::{download, http2};
 use crate::observe::stats::AppStats;
+use crate::proxy::budget::Cost;
 use crate::proxy::hyper_compat::head_buffer::{blank_lines, has_end_of_head, is_due_for_hyper};
 use crate::proxy::hyper_compat::http2_frames::PREFACE;
-use crate::proxy::relay::Relay;
 use crate::proxy::request::Downstream;
 use crate::proxy::stream::Stream;
 
 /// Returns the tunnel, if the connection becomes one.
-pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: Instant) -> Option<Relay> {
+pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: Instant) -> Option<Tunnel> {
     stream.reset_on_drop(true);
     let handle = &downstream.handle;
     let stats = handle.listener().stats().clone();
@@ -34,7 +35,11 @@ pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: In
         };
         match next {
             Next::Park => {}
-            Next::Tunnel(app) => return Some(Relay::new(stream, app)),
+            Next::Download(download) => match Box::pin(download::serve(&mut stream, &mut deadlines, download)).await {
+                Ok(()) => {}
+                Err(end) => break end,
+            },
+            Next::Tunnel(app) => return Some(Tunnel::new(stream, *app, handle)),
             Next::Close(end) => break end,
         }
     };
@@ -48,7 +53,7 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats:
     // A parked head that is not whole waits for more. Bytes that came with a PROXY header are new to hyper.
     let head = &stream.unread()[blank_lines(stream.unread())..];
     let mut has_news = has_end_of_head(head, 0) || !head.is_empty() && !deadlines.state().has_partial_head();
-    let mut searched = 0;
+    let (mut searched, mut charge) = (0, deadlines.handle.lease.charge());
     poll_fn(|cx| {
         loop {
             if !is_first {
@@ -66,10 +71,13 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats:
             match stream.poll_read_ahead(cx) {
                 Poll::Ready(Ok(count @ 1..)) => stats.bytes_received.add(count as u64),
                 Poll::Ready(_) => return Poll::Ready(Err(End::Done)),
-                Poll::Pending => match ready!(deadlines.poll_action(cx, Parser::Parked, false)) {
-                    Action::Close(expiry) => return Poll::Ready(Err(End::Expired(expiry))),
-                    other => unreachable!("{other:?} needs hyper"),
-                },
+                Poll::Pending => {
+                    charge.resize(Cost::bytes(searched as u64));
+                    match ready!(deadlines.poll_action(cx, Parser::Parked, false)) {
+                        Action::Close(expiry) => return Poll::Ready(Err(End::Expired(expiry))),
+                        other => unreachable!("{other:?} needs hyper"),
+                    }
+                }
             }
             has_news = true;
         }

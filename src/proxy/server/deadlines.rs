@@ -43,12 +43,9 @@ impl Deadlines {
         let (shutdown, timeouts) = (self.handle.shutdown(), self.handle.timeouts());
         loop {
             self.now = Instant::now();
-            let was_idle_since = self.state.idle_since();
             let settled = Event::Settled(Circumstances { parser, shutdown, timeouts, is_close_hidden });
             let action = self.state.step(settled, self.now);
-            if self.state.idle_since() != was_idle_since {
-                self.handle.set_idle_since(self.state.idle_since());
-            }
+            self.handle.lease.set_resting(self.state.resting());
             match action {
                 Action::Wait(None) => return Poll::Pending,
                 Action::Wait(Some(deadline)) => ready!(self.poll_timer(cx, deadline)),
@@ -66,11 +63,5 @@ impl Deadlines {
         ready!(self.timer.as_mut().poll(cx));
         self.armed_for = None;
         Poll::Ready(())
-    }
-}
-
-impl Drop for Deadlines {
-    fn drop(&mut self) {
-        self.handle.set_idle_since(None);
     }
 }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -15,14 +15,15 @@ use super::state::{Action, Parser};
 use crate::observe::stats::AppStats;
 use crate::policy::MAX_HEAD_BYTES;
 use crate::proxy::hyper_compat::shared_io::for_hyper;
-use crate::proxy::request::{self, Downstream, Handover};
+use crate::proxy::relay::PumpEnd;
+use crate::proxy::request::{self, AppEnd, Download, Downstream, Handover};
 use crate::proxy::stream::Stream;
 use crate::sync::lock;
 
 pub enum Next {
     Park,
-    /// To this socket of the app's.
-    Tunnel(Stream),
+    Download(Box<Download>),
+    Tunnel(Box<AppEnd>),
     Close(End),
 }
 
@@ -38,36 +39,63 @@ pub async fn serve(
     // hyper would watch for the peer's close with a read, and a new buffer, on each request. `CheckPeer` does that.
     builder.half_close(true);
     let io = Mutex::new(PeerIo::new(stream, deadlines, stats, Parser::Http1));
-    let handover = Mutex::new(None);
-    let hand_over = |next| *lock(&handover) = Some(next);
-    let service = service_fn(|request| request::serve(downstream.clone(), request, hand_over));
+    let after_head = Mutex::new(None);
+    let hand_over = |handover| match handover {
+        Handover::Upload(relay) => lock(&io).upload = Some(relay),
+        Handover::Download(download) => *lock(&after_head) = Some(Next::Download(download)),
+        Handover::Tunnel(app) => *lock(&after_head) = Some(Next::Tunnel(app)),
+    };
+    let lease = &downstream.handle.lease;
+    let service = service_fn(|request| request::serve(downstream.clone(), lease.clone(), request, hand_over));
     let mut connection = builder.serve_connection(for_hyper(&io), service);
     let next = poll_fn(|cx| {
         downstream.handle.mailbox.expect_reports();
-        if let Poll::Ready(result) = Pin::new(&mut connection).poll(cx) {
-            return Poll::Ready(Next::Close(result.map_or_else(End::Failed, |()| End::Done)));
-        }
+        let polled = Pin::new(&mut connection).poll(cx);
         let mut io = lock(&io);
-        loop {
-            let end = match ready!(io.poll_action(cx)) {
-                Action::CheckPeer if !io.stream.has_hung_up() => continue,
-                Action::CheckPeer => End::PeerLeft,
-                // Taking hyper apart ends a stream that is under way, so that is noted first.
-                Action::Close(_) if io.deadlines.state().has_work() => End::Cut,
-                Action::Close(expiry) => End::Expired(expiry),
-                _ => return Poll::Ready(Next::Park),
-            };
-            return Poll::Ready(Next::Close(end));
+        let is_flushed = !io.is_write_blocked();
+        match polled {
+            Poll::Ready(Ok(())) if is_flushed => {
+                Poll::Ready(lock(&after_head).take().unwrap_or(Next::Close(End::Done)))
+            }
+            Poll::Ready(result) => Poll::Ready(Next::Close(result.map_or_else(End::Failed, |()| End::Done))),
+            Poll::Pending => {
+                let download = lock(&after_head).take_if(|next| is_flushed && matches!(next, Next::Download(_)));
+                download.map_or_else(|| poll_next(&mut io, cx), Poll::Ready)
+            }
         }
     })
     .await;
     let unread = connection.into_parts().read_buf;
     let mut io = lock(&io);
     io.stream.put_back(&unread);
-    match (next, lock(&handover).take()) {
-        (Next::Close(End::Done), Some(Handover::Tunnel(app))) if !io.deadlines.state().is_write_blocked() => {
-            Next::Tunnel(app)
+    io.upload = None;
+    match next {
+        // hyper gives up on a connection whose body it has not read, but the relay has read it.
+        Next::Park | Next::Close(End::Done) if io.is_parser_behind => {
+            if io.deadlines.state().can_take_request() {
+                Next::Park
+            } else {
+                Next::Close(End::Done)
+            }
         }
-        (next, _) => next,
+        next => next,
+    }
+}
+
+/// What is left to do once hyper has done what it can.
+fn poll_next(io: &mut PeerIo<'_>, cx: &mut Context<'_>) -> Poll<Next> {
+    if let Poll::Ready(PumpEnd::SourceClosed | PumpEnd::ReadFailed) = io.poll_upload(cx) {
+        return Poll::Ready(Next::Close(End::PeerLeft));
+    }
+    loop {
+        let end = match ready!(io.poll_action(cx)) {
+            Action::CheckPeer if !io.stream.has_hung_up() => continue,
+            Action::CheckPeer => End::PeerLeft,
+            // Taking hyper apart ends a stream that is under way, so that is noted first.
+            Action::Close(_) if io.deadlines.state().has_work() => End::Cut,
+            Action::Close(expiry) => End::Expired(expiry),
+            _ => return Poll::Ready(Next::Park),
+        };
+        return Poll::Ready(Next::Close(end));
     }
 }

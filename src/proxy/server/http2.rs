@@ -6,7 +6,6 @@ use std::task::{Poll, ready};
 
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioExecutor;
 
 use super::close::End;
 use super::deadlines::Deadlines;
@@ -14,8 +13,10 @@ use super::peer_io::PeerIo;
 use super::state::{Action, Parser};
 use crate::observe::stats::AppStats;
 use crate::policy::MAX_HEAD_BYTES;
+use crate::proxy::budget::cost;
 use crate::proxy::hyper_compat::cork::Cork;
 use crate::proxy::hyper_compat::shared_io::for_hyper;
+use crate::proxy::hyper_compat::stream_tasks::StreamTasks;
 use crate::proxy::request::{self, Downstream};
 use crate::proxy::stream::Stream;
 use crate::sync::lock;
@@ -28,13 +29,21 @@ pub async fn serve(
     stats: &AppStats,
     downstream: &Arc<Downstream>,
 ) -> End {
-    let mut builder = http2::Builder::new(TokioExecutor::new());
-    // A connection can pin 4 MiB of uploads at most, and one stalled upload a sixteenth of that.
-    builder.initial_stream_window_size(256 << 10).initial_connection_window_size(4 << 20).max_send_buf_size(64 << 10);
+    let (tasks, share) = (StreamTasks::default(), &downstream.handle.lease.share);
+    let mut builder = http2::Builder::new(tasks.clone());
+    // The connection's window holds every stream's, so stalled uploads can never starve their neighbours. The budget
+    // bounds what they hold.
+    let window = share.budget.stream_window();
+    builder.initial_stream_window_size(window).initial_connection_window_size(2 * MAX_STREAMS * window);
+    builder.max_send_buf_size(64 << 10);
     // HTTP/2 counts 32 bytes more for each field. The policy applies the exact limit.
     builder.max_header_list_size(MAX_HEAD_BYTES as u32 + (16 << 10));
     builder.max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
-    let service = service_fn(|request| request::serve(downstream.clone(), request, drop));
+    let service = service_fn(|request| {
+        let lease = Arc::new(share.lease_at(cost::STREAM));
+        tasks.tie_next_to(lease.clone());
+        request::serve(downstream.clone(), lease, request, drop)
+    });
     let cork = Mutex::new(Cork::new(PeerIo::new(stream, deadlines, stats, Parser::Http2)));
     let mut connection = Box::pin(builder.serve_connection(for_hyper(&cork), service));
     poll_fn(|cx| {

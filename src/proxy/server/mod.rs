@@ -3,10 +3,12 @@
 mod close;
 mod connection;
 mod deadlines;
+mod download;
 mod http1;
 mod http2;
 mod peer_io;
 mod state;
-pub mod tunnel;
+mod tunnel;
 
 pub use connection::serve;
+pub use tunnel::Tunnel;

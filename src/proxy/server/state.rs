@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::proxy::budget::Stall;
 use crate::proxy::connection_handle::{GRACE, Shutdown};
-use crate::proxy::mailbox::Report;
+use crate::proxy::mailbox::RequestEvent;
 use crate::settings::Timeouts;
 
 /// After this long, an idle HTTP/1 connection gives hyper's buffers back. With part of a head, it does so at once.
@@ -25,7 +26,7 @@ pub enum Parser {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    Request(Report),
+    Request(RequestEvent),
     /// HTTP/1 bytes other than blank lines arrived. Between requests, they begin a head.
     BytesArrived,
     /// Whether part of a head has arrived, where the reader knows exactly.
@@ -130,21 +131,21 @@ impl ConnectionState {
         Action::Wait(None)
     }
 
-    fn on_report(&mut self, report: Report) {
+    fn on_report(&mut self, report: RequestEvent) {
         match report {
-            Report::RequestBegan => {
+            RequestEvent::RequestBegan => {
                 self.requests = self.requests.wrapping_add(1);
                 (self.has_partial_head, self.has_unread_body) = (false, false);
             }
-            Report::WorkBegan => self.work += 1,
-            Report::WorkBecameEndless => self.endless_work += 1,
-            Report::WorkEnded { was_endless } => {
+            RequestEvent::WorkBegan => self.work += 1,
+            RequestEvent::WorkBecameEndless => self.endless_work += 1,
+            RequestEvent::WorkEnded { was_endless } => {
                 self.work -= 1;
                 self.endless_work -= u32::from(was_endless);
             }
-            Report::LastResponse => self.is_last_response = true,
-            Report::BodyAbandoned => self.has_unread_body = true,
-            Report::ResponseCut => self.is_response_cut = true,
+            RequestEvent::LastResponse => self.is_last_response = true,
+            RequestEvent::BodyAbandoned => self.has_unread_body = true,
+            RequestEvent::ResponseCut => self.is_response_cut = true,
         }
     }
 
@@ -231,12 +232,18 @@ impl ConnectionState {
         self.work > 0
     }
 
-    pub fn idle_since(&self) -> Option<Instant> {
-        (self.phase.0 == Phase::Idle && self.shutdown.is_none()).then_some(self.since)
+    /// Why the connection may be shed, if it has no request in flight.
+    pub fn resting(&self) -> Option<Stall> {
+        match self.phase.0 {
+            Phase::Idle => Some(Stall::Idle),
+            Phase::Head if self.work == 0 => Some(Stall::Head),
+            _ => None,
+        }
     }
 
-    pub fn is_write_blocked(&self) -> bool {
-        self.is_write_blocked
+    /// Whether a new parser may start where the relay has stopped.
+    pub fn can_take_request(&self) -> bool {
+        !self.is_last_response && !self.has_unread_body && !self.is_response_cut
     }
 
     /// Whether the bytes that hyper still holds are the last on this connection.

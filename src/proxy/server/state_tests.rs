@@ -3,7 +3,7 @@
 use super::Action::{CheckPeer, Close, GoAway, Park};
 use super::*;
 
-const ENDED: Report = Report::WorkEnded { was_endless: false };
+const ENDED: RequestEvent = RequestEvent::WorkEnded { was_endless: false };
 
 /// A connection with a header timeout of 10 s and an idle timeout of 120 s. Times are milliseconds from accept.
 struct Bench {
@@ -22,7 +22,7 @@ impl Bench {
 
     fn busy(parser: Parser) -> Self {
         let mut bench = Self::new(parser);
-        bench.report(&[Report::RequestBegan, Report::WorkBegan]);
+        bench.report(&[RequestEvent::RequestBegan, RequestEvent::WorkBegan]);
         assert_eq!(bench.at(0), Action::Wait(None));
         bench
     }
@@ -39,7 +39,7 @@ impl Bench {
         self.state.step(event, self.accepted);
     }
 
-    fn report(&mut self, reports: &[Report]) {
+    fn report(&mut self, reports: &[RequestEvent]) {
         reports.iter().for_each(|&report| self.event(Event::Request(report)));
     }
 
@@ -102,14 +102,14 @@ fn each_request_restarts_the_idle_timeout_with_the_settings_then_in_force() {
     let mut bench = Bench::idle(Parser::Parked);
     bench.circumstances.timeouts.idle = Duration::from_secs(7);
     assert_eq!(bench.at(50_000), Action::Wait(Some(bench.accepted + Duration::from_millis(120_100))));
-    bench.report(&[Report::RequestBegan, Report::WorkBegan, ENDED]);
+    bench.report(&[RequestEvent::RequestBegan, RequestEvent::WorkBegan, ENDED]);
     assert_eq!(bench.waits(60_000, 67_000), Close(Expiry::Idle));
 }
 
 #[test]
 fn a_connection_with_an_abandoned_body_is_never_parked() {
     let mut bench = Bench::busy(Parser::Http1);
-    bench.report(&[Report::BodyAbandoned, ENDED]);
+    bench.report(&[RequestEvent::BodyAbandoned, ENDED]);
     assert_eq!(bench.waits(100, 1100), Close(Expiry::Idle));
 }
 
@@ -125,7 +125,7 @@ fn a_response_that_the_peer_does_not_take_is_not_idleness() {
     let mut bench = Bench::busy(Parser::Http1);
     bench.report(&[ENDED]);
     bench.event(Event::WriteBlocked(true));
-    assert_eq!((bench.at(3_600_000), bench.state.idle_since()), (Action::Wait(None), None));
+    assert_eq!((bench.at(3_600_000), bench.state.resting()), (Action::Wait(None), None));
     bench.event(Event::WriteBlocked(false));
     assert_eq!(bench.waits(3_600_000, 3_601_000), Park);
 }
@@ -142,7 +142,7 @@ fn a_drain_waits_for_work_and_then_for_the_grace() {
 #[test]
 fn a_drain_gives_an_endless_stream_only_the_grace_once_other_work_is_done() {
     let mut bench = Bench::busy(Parser::Http2);
-    bench.report(&[Report::WorkBecameEndless, Report::RequestBegan, Report::WorkBegan]);
+    bench.report(&[RequestEvent::WorkBecameEndless, RequestEvent::RequestBegan, RequestEvent::WorkBegan]);
     bench.circumstances.shutdown = Some(Shutdown::Drain);
     assert_eq!([bench.at(1000), bench.at(1100)], [GoAway, Action::Wait(None)]);
     bench.report(&[ENDED]);
@@ -160,7 +160,7 @@ fn a_drain_lets_a_head_that_has_begun_finish() {
 #[test]
 fn eviction_closes_http1_at_once_and_http2_after_goaway() {
     let [mut http1, mut http2] = [Parser::Http1, Parser::Http2].map(Bench::idle);
-    assert_eq!(http1.state.idle_since(), Some(http1.accepted + Duration::from_millis(100)));
+    assert_eq!(http1.state.resting(), Some(Stall::Idle));
     http1.circumstances.shutdown = Some(Shutdown::Evict);
     http2.circumstances.shutdown = Some(Shutdown::Evict);
     assert_eq!([http1.at(200), http2.at(200)], [Close(Expiry::Drained), GoAway]);

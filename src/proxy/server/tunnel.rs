@@ -2,63 +2,106 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 use tracing::debug;
 
 use crate::policy::client::Caller;
+use crate::proxy::budget::{Charge, Direction, Stall, cost};
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
 use crate::proxy::proxy_header::{self, Ends};
-use crate::proxy::relay::Relay;
+use crate::proxy::relay::{Pipes, Relay};
+use crate::proxy::request::AppEnd;
 use crate::proxy::stream::Stream;
+use crate::proxy::upstream::{Failure, Slot};
 use crate::settings::{Mode, ProxyVersion};
 
-/// Connects a peer in `tcp` mode. `proxied` is from the peer's own PROXY header.
-pub async fn open(
-    handle: &ConnectionHandle,
-    mut peer: Stream,
-    caller: &Caller,
-    direct: Ends,
-    proxied: Option<Ends>,
-) -> Option<Relay> {
-    let app = handle.listener().app.clone();
-    peer.reset_on_drop(true);
-    let upstream = app.upstream.connect(&app.settings).await.inspect_err(|failure| app.note_failure(failure)).ok()?;
-    let client = app.trust.proxied_client(caller);
-    if let Some(client) = client {
-        app.stats.note_client(client);
-    }
-    if let Some(version) = app.settings.send_proxy_protocol {
-        let ends = proxied.filter(|_| client.is_some()).unwrap_or(direct);
-        peer.put_back(&proxy_header::encode(ends, version == ProxyVersion::V2));
-    }
-    Some(Relay::new(peer, upstream))
+/// Nobody reads from a peer that is queued for `max_upstream_connections`, so we check this often whether it has reset.
+const CHECK_QUEUED_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Tunnel {
+    relay: Relay,
+    pipes: Arc<Pipes>,
+    _held: (Option<Charge>, Slot),
 }
 
-/// Runs until both sides are done, or until a drain. A WebSocket then gets only the grace, since it may never end. In
-/// `tcp` mode any bytes may be a request, so the tunnel stays until the app has sent last and both sides are quiet.
-pub async fn run(handle: &ConnectionHandle, relay: &mut Relay) {
-    let (stats, is_tcp_mode) = {
-        let listener = handle.listener();
-        (listener.stats().clone(), listener.mode == Mode::Tcp)
-    };
-    debug!("became a tunnel");
-    let _open = stats.tunnels_open.open();
-    let mut grace: Option<Pin<Box<Sleep>>> = None;
-    poll_fn(|cx| {
-        let done = relay.poll(cx);
-        let (received, sent) = relay.take_counts();
-        stats.bytes_received.add(received);
-        stats.bytes_sent.add(sent);
-        if done.is_ready() || handle.shutdown().is_none() {
-            return done;
+impl Tunnel {
+    pub(super) fn new(peer: Stream, AppEnd { stream, mut charge, slot }: AppEnd, handle: &ConnectionHandle) -> Self {
+        charge.iter_mut().for_each(|charge| charge.resize(cost::APP_SOCKET));
+        let pipes = handle.listener().app.upstream.pipes.clone();
+        Self { relay: Relay::new(peer, stream), pipes, _held: (charge, slot) }
+    }
+
+    /// Connects a peer in `tcp` mode. `proxied` is from the peer's own PROXY header.
+    pub async fn open(
+        handle: &ConnectionHandle,
+        mut peer: Stream,
+        caller: &Caller,
+        direct: Ends,
+        proxied: Option<Ends>,
+    ) -> Option<Self> {
+        let app = handle.listener().app.clone();
+        peer.reset_on_drop(true);
+        let connect = async {
+            let charge = handle.lease.admit(cost::APP_SOCKET, Stall::Waiting).map_err(Failure::from)?;
+            let slot = app.upstream.queue().await;
+            Ok(AppEnd { stream: app.upstream.connect(&app.settings).await?, charge: Some(charge), slot })
+        };
+        let reset = async {
+            while !peer.has_failed() {
+                sleep(CHECK_QUEUED_EVERY).await;
+            }
+        };
+        let app_end = tokio::select! {
+            biased;
+            connected = connect => connected.inspect_err(|failure| app.note_failure(failure)).ok()?,
+            () = reset, if app.upstream.has_queue() => return None,
+        };
+        handle.lease.stop_waiting();
+        let client = app.trust.proxied_client(caller);
+        if let Some(client) = client {
+            app.stats.note_client(client);
         }
-        if is_tcp_mode && relay.has_work_in_flight() {
-            return Poll::Pending;
+        if let Some(version) = app.settings.send_proxy_protocol {
+            let ends = proxied.filter(|_| client.is_some()).unwrap_or(direct);
+            peer.put_back(&proxy_header::encode(ends, version == ProxyVersion::V2));
         }
-        grace.take_if(|_| is_tcp_mode && received + sent > 0);
-        grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx)
-    })
-    .await;
+        Some(Self::new(peer, app_end, handle))
+    }
+
+    /// Runs until both sides are done, or until a drain. A WebSocket then gets only the grace, since it may never end.
+    /// In `tcp` mode any bytes may be a request, so the tunnel stays until the app has sent last and both sides are quiet.
+    pub async fn run(&mut self, handle: &ConnectionHandle) {
+        let (stats, is_tcp_mode) = {
+            let listener = handle.listener();
+            (listener.stats().clone(), listener.mode == Mode::Tcp)
+        };
+        debug!("became a tunnel");
+        let _open = stats.tunnels_open.open();
+        let (relay, lease) = (&mut self.relay, &handle.lease);
+        let mut grace: Option<Pin<Box<Sleep>>> = None;
+        poll_fn(|cx| {
+            let done = relay.poll(cx, &self.pipes);
+            let (received, sent) = relay.take_counts();
+            stats.bytes_received.add(received);
+            stats.bytes_sent.add(sent);
+            if received + sent > 0 {
+                lease.note_progress();
+            }
+            lease.set_blocked(Direction::ToApp, relay.is_blocked_on_app());
+            lease.set_blocked(Direction::ToPeer, relay.is_blocked_on_peer());
+            if done.is_ready() || handle.shutdown().is_none() {
+                return done;
+            }
+            if is_tcp_mode && relay.has_work_in_flight() {
+                return Poll::Pending;
+            }
+            grace.take_if(|_| is_tcp_mode && received + sent > 0);
+            grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx)
+        })
+        .await;
+    }
 }

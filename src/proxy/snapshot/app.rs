@@ -6,13 +6,15 @@ use tracing::warn;
 
 use crate::observe::stats::AppStats;
 use crate::policy::client::Trust;
-use crate::proxy::upstream::{Failure, Upstream};
+use crate::proxy::budget::Share;
+use crate::proxy::upstream::{Cause, Failure, Upstream};
 use crate::settings::AppSettings;
 
 pub struct App {
     pub settings: Arc<AppSettings>,
     pub trust: Arc<Trust>,
     pub upstream: Arc<Upstream>,
+    pub share: Arc<Share>,
     pub stats: Arc<AppStats>,
     pub access_log: bool,
 }
@@ -22,9 +24,11 @@ impl App {
         &self.settings.name
     }
 
-    /// Counts a failure of the upstream, and logs it unless one of its kind was logged lately.
+    /// Counts why the app was not reached, and logs it unless one of its kind was logged lately.
     pub fn note_failure(&self, failure: &Failure) {
-        if let Some(skipped) = self.stats.upstream_errors.count(failure.cause.explanation().reason) {
+        let tally =
+            if failure.cause == Cause::Overloaded { &self.stats.requests_refused } else { &self.stats.upstream_errors };
+        if let Some(skipped) = tally.count(failure.cause.explanation().reason) {
             warn!(app = self.name(), upstream = %self.settings.upstream, "{failure}{skipped}");
         }
     }

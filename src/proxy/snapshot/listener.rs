@@ -8,6 +8,7 @@ use super::app::App;
 use crate::observe::stats::AppStats;
 use crate::policy::peers::AllowList;
 use crate::policy::request::Inspected;
+use crate::proxy::budget::Share;
 use crate::settings::{Mode, Timeouts};
 use crate::tls::{self, ClientAuth, Identity};
 
@@ -55,6 +56,11 @@ impl Listener {
 
     pub fn stats(&self) -> &Arc<AppStats> {
         &self.app.stats
+    }
+
+    /// What a connection counts against until it has a request.
+    pub fn share(&self) -> &Arc<Share> {
+        &self.app.share
     }
 
     /// Chooses the app for a request.

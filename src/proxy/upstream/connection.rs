@@ -4,8 +4,8 @@
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,13 +14,15 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::rt::Executor;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::failure::{Cause, Failure};
 use crate::proxy::body::{RequestBody, Upload};
+use crate::proxy::budget::{Cost, Lease, Share, UntilShed, cost};
 use crate::proxy::hyper_compat::app_io::{AppIo, SocketEvents};
 use crate::proxy::hyper_compat::driver::Driver;
 use crate::proxy::hyper_compat::outgoing_request;
+use crate::proxy::hyper_compat::read_budget::ReadBudget;
 use crate::proxy::hyper_compat::retry_copy::RetryCopy;
 use crate::proxy::hyper_compat::shared_io::for_hyper;
 use crate::proxy::hyper_compat::socket_task::SocketTask;
@@ -36,6 +38,7 @@ pub struct Connection {
     task: Option<Task>,
     io: Arc<Mutex<AppIo>>,
     retry_copy: RetryCopy,
+    cost: Cost,
 }
 
 enum Sender {
@@ -58,13 +61,15 @@ pub struct SendError {
 }
 
 impl Connection {
-    pub async fn open(stream: Stream, is_http2: bool) -> Result<Box<Self>, Failure> {
-        let io = Arc::new(Mutex::new(AppIo::new(stream)));
+    /// Without a share of the budget, it makes only small reads.
+    pub async fn open(stream: Stream, is_http2: bool, share: Option<Arc<Share>>) -> Result<Box<Self>, Failure> {
+        let window = is_http2.then(|| share.as_ref().map_or(64 << 10, |share| share.budget.stream_window()));
+        let io = Arc::new(Mutex::new(AppIo::new(stream, ReadBudget::new(share))));
         let failed = |error| Cause::Closed.with_error(&error);
         let (sender, driver, task) = if is_http2 {
             let executor = SocketTask::default();
             let mut builder = http2::Builder::new(executor.clone());
-            builder.initial_stream_window_size(256 << 10).initial_connection_window_size(256 << 10);
+            builder.initial_stream_window_size(window).initial_connection_window_size(window);
             builder.max_send_buf_size(64 << 10).max_header_list_size(256 << 10);
             let (sender, connection) = Box::pin(builder.handshake(for_hyper(io.clone()))).await.map_err(failed)?;
             executor.execute(async { drop(connection.await) });
@@ -74,7 +79,20 @@ impl Connection {
             let (sender, connection) = handshake.await.map_err(failed)?;
             (Sender::Http1(sender), Some(Driver::new(connection, io.clone())), None)
         };
-        Ok(Box::new(Self { sender, driver, task, io, retry_copy: RetryCopy::default() }))
+        let cost = cost::app_connection(window);
+        Ok(Box::new(Self { sender, driver, task, io, retry_copy: RetryCopy::default(), cost }))
+    }
+
+    /// Puts a socket back under hyper after the relay has moved a body, unless the app has sent more than it announced.
+    pub fn resume(stream: Stream, share: Arc<Share>) -> Option<Box<Self>> {
+        if stream.has_unread_bytes() {
+            return None;
+        }
+        // HTTP/1 has no handshake, so there is nothing to wait for.
+        match pin!(Self::open(stream, false, Some(share))).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(connection) => connection.ok(),
+            Poll::Pending => None,
+        }
     }
 
     /// A request comes back with the error if none of it was written or, with `can_repeat`, if the connection ended
@@ -137,7 +155,20 @@ impl Connection {
         matches!(self.sender, Sender::Http2(_))
     }
 
-    pub(super) fn events(&self) -> SocketEvents {
+    pub(super) fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    pub(super) fn has_large_buffers(&self) -> bool {
+        lock(&self.io).read_budget.has_grown()
+    }
+
+    /// For the relay, which writes a large upload past hyper.
+    pub(in crate::proxy) fn io(&self) -> Weak<Mutex<AppIo>> {
+        Arc::downgrade(&self.io)
+    }
+
+    fn events(&self) -> SocketEvents {
         lock(&self.io).events
     }
 
@@ -163,19 +194,39 @@ impl Connection {
         }
     }
 
-    /// Lets an upload go on after its response, until it ends or the app gets none of it for `pause`.
-    pub fn finish_upload(self, upload: Arc<Upload>, pause: Duration) {
+    /// Lets an upload go on after its response, until it ends, is shed, or the app gets none of it for `pause`. `held`
+    /// is kept until then.
+    pub(in crate::proxy) fn finish_upload(
+        self,
+        upload: Arc<Upload>,
+        pause: Duration,
+        lease: Arc<Lease>,
+        held: impl Send + 'static,
+    ) {
         let Some(mut task) = self.task else { return };
         let started = Instant::now();
-        tokio::spawn(async move {
+        tokio::spawn(UntilShed::new(lease, async move {
+            let _held = held;
             let deadline = || upload.backlog.last_progress().max(started) + pause;
-            while Instant::now() < deadline() && timeout_at(deadline(), &mut task.0).await.is_err() {}
-        });
+            while Instant::now() < deadline() {
+                tokio::select! {
+                    _ = &mut task.0 => break,
+                    // hyper's client never learns that a relayed body has ended.
+                    () = upload.ended(), if upload.is_relayed() => break,
+                    () = sleep_until(deadline()) => {}
+                }
+            }
+        }));
     }
 
-    /// The socket without hyper, after a 101.
-    pub fn into_stream(mut self) -> Option<Stream> {
+    /// The socket without hyper. Its next bytes are what hyper has read of `body`, and of whatever follows.
+    pub fn into_stream(mut self, body: Option<&mut Incoming>) -> Option<Stream> {
+        let mut cx = Context::from_waker(Waker::noop());
+        let chunk = body.map(|body| Pin::new(body).poll_frame(&mut cx));
         self.driver.take()?.stop();
+        if let Some(Poll::Ready(Some(Ok(frame)))) = chunk {
+            lock(&self.io).stream.put_back(frame.data_ref()?);
+        }
         Some(Arc::into_inner(self.io)?.into_inner().ok()?.stream)
     }
 }

@@ -4,32 +4,16 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::net::{TcpStream, UnixStream, lookup_host};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::echo;
 use super::failure::{Cause, Failure};
+use crate::proxy::budget::cost::MAX_UNSENT;
 use crate::proxy::stream::{Stream, keep_alive};
 use crate::settings::{AppSettings, Target};
-
-/// Keeps trying for `connect_timeout`, so that a request outlasts a restart of the app.
-pub async fn with_retries(app: &AppSettings) -> Result<Stream, Failure> {
-    let deadline = Instant::now() + app.timeouts.connect;
-    let mut pause = Duration::from_millis(5);
-    let mut latest = None;
-    let attempts = async {
-        loop {
-            match once(app).await {
-                Ok(stream) => return stream,
-                Err(failure) => latest = Some(failure),
-            }
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(100));
-        }
-    };
-    let connected = timeout_at(deadline, attempts).await;
-    connected.map_err(|_| latest.unwrap_or_else(|| Cause::ConnectTimeout.because("connect_timeout passed")))
-}
+use crate::sys::limits::is_out_of_descriptors;
 
 /// Whether the app accepts a connection now.
 pub async fn probe(app: &AppSettings) -> Result<(), Failure> {
@@ -49,7 +33,10 @@ pub async fn once(app: &AppSettings) -> Result<Stream, Failure> {
             Stream::unix(ours)
         }),
     };
-    connected.map_err(|error| Cause::Refused.because(error))
+    connected.map_err(|error| match is_out_of_descriptors(&error) {
+        true => Cause::Overloaded.because("doorstep itself has no file descriptor left"),
+        false => Cause::Refused.because(error),
+    })
 }
 
 /// Reports the first address's error, since the later ones are fallbacks.
@@ -74,6 +61,7 @@ async fn tcp(addresses: Vec<SocketAddr>) -> io::Result<Stream> {
 async fn connect(address: SocketAddr) -> io::Result<Stream> {
     let socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true)?;
+    SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT)?;
     if !address.ip().is_loopback() {
         keep_alive(&socket)?;
     }

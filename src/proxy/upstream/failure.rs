@@ -5,7 +5,8 @@ use std::fmt;
 
 use http::StatusCode;
 
-use crate::policy::refusal::Explanation;
+use crate::policy::refusal::{Explanation, Refusal};
+use crate::proxy::budget::Shortage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -16,9 +17,12 @@ pub enum Cause {
     Protocol,
     ResponseTimeout,
     BodyCut,
+    /// We have no room for the request, so it is our refusal and not a fault of the app's.
+    Overloaded,
 }
 
 impl Cause {
+    /// Those that are the app's.
     pub const ALL: [Self; 7] = [
         Self::Refused,
         Self::ConnectTimeout,
@@ -39,6 +43,7 @@ impl Cause {
             Self::ResponseTimeout => {
                 ("response_timeout", "http_response_timeout", "the app took longer than response_timeout")
             }
+            Self::Overloaded => return Refusal::Overloaded.explanation(),
             Self::BodyCut => ("body_cut", "http_response_incomplete", "the app cut its answer short"),
         };
         let status = if self == Self::ResponseTimeout { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY };
@@ -56,11 +61,17 @@ impl Cause {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub cause: Cause,
     /// For the log. The client never sees it.
     pub detail: String,
+}
+
+impl From<Shortage> for Failure {
+    fn from(shortage: Shortage) -> Self {
+        Cause::Overloaded.because(format!("it has used up its share of {}", shortage.limit()))
+    }
 }
 
 impl fmt::Display for Failure {

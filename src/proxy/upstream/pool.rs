@@ -1,9 +1,11 @@
 //! Idle connections to the app.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::Wake;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
+use crate::proxy::budget::{Cost, Lease, Share, Stall};
 use crate::sync::lock;
 
 /// Apps close idle connections after as little as a second, so one that was used within this time cannot be closing.
@@ -13,14 +15,39 @@ const KEPT_LONG: usize = 8;
 const LONG_IDLE: Duration = Duration::from_secs(60);
 const SHORT_IDLE: Duration = Duration::from_secs(1);
 
-/// The most recently used is last, and is taken first, so that the surplus ages and goes.
+pub struct Pool {
+    state: Mutex<IdleConnections>,
+    lease: Lease,
+}
+
 #[derive(Default)]
-pub struct Pool(Mutex<Vec<(Box<Connection>, Instant)>>);
+struct IdleConnections {
+    /// The most recently used is last, and is taken first, so that the surplus ages and goes.
+    idle: Vec<(Box<Connection>, Instant)>,
+    /// The most that it has held since the last sweep. The budget is charged for those, so that taking and returning a
+    /// connection need not touch the budget.
+    charged: usize,
+}
+
+/// Empties a pool when its lease is shed.
+struct ClearWhenShed(Weak<Pool>);
+
+impl Wake for ClearWhenShed {
+    fn wake(self: Arc<Self>) {
+        self.0.upgrade().inspect(|pool| pool.clear());
+    }
+}
 
 impl Pool {
+    pub fn new(share: &Arc<Share>) -> Arc<Self> {
+        let pool = Arc::new(Self { state: Mutex::default(), lease: share.lease() });
+        pool.lease.on_shed(Arc::new(ClearWhenShed(Arc::downgrade(&pool))).into());
+        pool
+    }
+
     /// A request that cannot be sent twice must not meet the app's idle close, so it gets no stale connection.
     pub fn take(&self, can_retry: bool, now: Instant) -> Option<Box<Connection>> {
-        let mut idle = lock(&self.0);
+        let idle = &mut lock(&self.state).idle;
         let (connection, since) = std::iter::from_fn(|| idle.pop()).find(|(connection, _)| connection.is_ready())?;
         // A stale one is closed, since the new one will take its place.
         (can_retry || now.saturating_duration_since(since) < FRESH).then_some(connection)
@@ -31,25 +58,44 @@ impl Pool {
             connection.catch_up();
         }
         if connection.is_ready() || connection.is_http2() {
-            lock(&self.0).push((connection, idle_since));
+            let mut state = lock(&self.state);
+            state.idle.push((connection, idle_since));
+            if state.idle.len() > state.charged {
+                self.recharge(state);
+            }
         }
     }
 
     /// Closes those that the app has closed, and those that were idle too long. Returns whether there were any.
     pub fn sweep(&self) -> bool {
-        let mut idle = lock(&self.0);
-        let before = idle.len();
+        let mut state = lock(&self.state);
+        let before = state.idle.len();
         let mut newer = before;
-        idle.retain_mut(|(connection, since)| {
+        state.idle.retain_mut(|(connection, since)| {
             newer -= 1;
             connection.catch_up();
-            let is_kept_long = newer < KEPT_LONG && !connection.events().has_buffer_grown;
+            let is_kept_long = newer < KEPT_LONG && !connection.has_large_buffers();
             connection.is_ready() && since.elapsed() < if is_kept_long { LONG_IDLE } else { SHORT_IDLE }
         });
-        idle.len() < before
+        let has_closed_any = state.idle.len() < before;
+        if state.idle.len() != state.charged {
+            self.recharge(state);
+        }
+        has_closed_any
     }
 
     pub fn clear(&self) {
-        lock(&self.0).clear();
+        let mut state = lock(&self.state);
+        state.idle.clear();
+        self.recharge(state);
+    }
+
+    /// The lock is released first, since a higher charge may shed this very pool.
+    fn recharge(&self, mut state: std::sync::MutexGuard<'_, IdleConnections>) {
+        state.charged = state.idle.len();
+        let cost = state.idle.last().map_or(Cost::default(), |(one, _)| one.cost().times(state.charged as u64));
+        drop(state);
+        self.lease.set_resting((cost != Cost::default()).then_some(Stall::Pooled));
+        self.lease.set_cost(cost);
     }
 }

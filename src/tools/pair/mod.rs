@@ -16,7 +16,7 @@ use crate::tls::{Validity, is_clock_unset};
 use crate::tools::folder::{self, Folder, NewFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub enum PairAction {
     Create,
     /// New certificates under the folder's CA.
     Renew,
@@ -26,7 +26,7 @@ pub enum Action {
 
 pub struct Paired {
     /// `Create` also when there was nothing to replace.
-    pub action: Action,
+    pub action: PairAction,
     pub files: Vec<String>,
     pub placement: Placement,
     pub ca: Validity,
@@ -35,21 +35,27 @@ pub struct Paired {
     pub is_cut_short: bool,
 }
 
-pub fn write(out: &Path, action: Action, days: u64, placement: Placement, now: SystemTime) -> Result<Paired, Fault> {
+pub fn write(
+    out: &Path,
+    action: PairAction,
+    days: u64,
+    placement: Placement,
+    now: SystemTime,
+) -> Result<Paired, Fault> {
     if is_clock_unset(now) {
         let what = format!("the clock reads {}", text::date(now));
         return Err(Fault::new(what, "set it first, or the certificates will have expired when it is right"));
     }
     let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    if action == Action::Renew && matches!(out.join("ca.key").try_exists(), Ok(false)) {
+    if action == PairAction::Renew && matches!(out.join("ca.key").try_exists(), Ok(false)) {
         folder::check_finished(out)?;
         let what = format!("{} holds no ca.key to renew with", out.display());
         return Err(Fault::new(what, "name the folder that `doorstep pair` wrote, or leave out --renew to start anew"));
     }
     let folder = Folder::open(out, 0o700)?;
     let authority = match action {
-        Action::Renew => CertificateAuthority::load(&out.join("ca.crt"), &out.join("ca.key"), now)?,
-        Action::Create | Action::Replace => CertificateAuthority::new(now)?,
+        PairAction::Renew => CertificateAuthority::load(&out.join("ca.crt"), &out.join("ca.key"), now)?,
+        PairAction::Create | PairAction::Replace => CertificateAuthority::new(now)?,
     };
     let ca = &authority.credentials;
     let server = authority.issue(SERVER_NAME, ServerAuth, now, days)?;
@@ -57,7 +63,7 @@ pub fn write(out: &Path, action: Action, days: u64, placement: Placement, now: S
     let placement = placement.or_as_in(&out.join("secrets.yaml"));
 
     let mut files = Vec::new();
-    let new_ca = (action != Action::Renew).then_some(("ca", ca));
+    let new_ca = (action != PairAction::Renew).then_some(("ca", ca));
     for (stem, credentials) in new_ca.into_iter().chain([("server", &server), ("client", &client)]) {
         files.push(NewFile { name: format!("{stem}.crt"), text: credentials.cert.clone(), is_private: false });
         files.push(NewFile { name: format!("{stem}.key"), text: credentials.key.clone(), is_private: true });
@@ -65,13 +71,13 @@ pub fn write(out: &Path, action: Action, days: u64, placement: Placement, now: S
     files.push(NewFile { name: "secrets.yaml".into(), text: placement.to_yaml(ca, &client), is_private: true });
 
     let taken: Vec<_> = files.iter().map(|file| &file.name).filter(|name| folder.has(name)).collect();
-    if action == Action::Create && !taken.is_empty() {
+    if action == PairAction::Create && !taken.is_empty() {
         let what = format!("{} already holds {}", out.display(), text::list(taken));
         return Err(Fault::new(what, "pass --renew for new certificates under the same CA, or --force to replace all"));
     }
     folder.write(&files)?;
     Ok(Paired {
-        action: if action == Action::Replace && taken.is_empty() { Action::Create } else { action },
+        action: if action == PairAction::Replace && taken.is_empty() { PairAction::Create } else { action },
         files: files.into_iter().map(|file| file.name).collect(),
         placement,
         ca: ca.validity,
@@ -93,10 +99,10 @@ mod tests {
             let now = UNIX_EPOCH + Duration::from_secs((year - 1970) * 365 * DAY);
             write(folder.path(), action, 730, Placement::default(), now).map_err(|fault| fault.what)
         };
-        assert!(in_year(1970, Action::Create).err().unwrap().starts_with("the clock reads 1970"));
-        assert!(!in_year(2030, Action::Create).unwrap().is_cut_short);
-        let late = in_year(2049, Action::Renew).unwrap();
+        assert!(in_year(1970, PairAction::Create).err().unwrap().starts_with("the clock reads 1970"));
+        assert!(!in_year(2030, PairAction::Create).unwrap().is_cut_short);
+        let late = in_year(2049, PairAction::Renew).unwrap();
         assert!(late.is_cut_short && late.certificates.not_after == late.ca.not_after);
-        assert!(in_year(2051, Action::Renew).err().unwrap().contains("ca.crt expired on 2049"));
+        assert!(in_year(2051, PairAction::Renew).err().unwrap().contains("ca.crt expired on 2049"));
     }
 }

@@ -68,7 +68,7 @@ impl Visit<'_> {
     async fn get(self, target: &str, response: &mut ProbeResponse) -> Option<()> {
         let request = self.request(target.parse().ok()?)?;
         let stream = connector::once(self.app).await.ok()?;
-        let mut connection = Connection::open(stream, self.app.upstream.is_h2c).await.ok()?;
+        let mut connection = Connection::open(stream, self.app.upstream.is_h2c, None).await.ok()?;
         let (head, mut body) = connection.send(request, false).await.ok()?.into_parts();
         (response.kind, response.status, response.headers) = (ResponseKind::Answered, head.status, head.headers);
         while response.body.len() < MAX_BODY {

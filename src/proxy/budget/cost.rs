@@ -1,0 +1,93 @@
+//! What each thing costs. The sizes are what hyper, h2 and rustls allocate for it, rounded up.
+
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+const KIB: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// In bytes.
+    pub memory: u64,
+    pub descriptors: u64,
+    /// From peers, against `max_connections`.
+    pub connections: u64,
+}
+
+/// A peer's socket and its task.
+pub const CONNECTION: Cost = Cost { memory: 2 * KIB, descriptors: 1, connections: 1 };
+/// A TLS session with a record on its way in.
+pub const TLS: Cost = Cost::bytes(24 * KIB);
+/// What rustls may collect of a handshake.
+pub const TLS_HANDSHAKE: Cost = Cost::bytes(80 * KIB);
+pub const HTTP1_PARSER: Cost = Cost::bytes(24 * KIB);
+/// With the buffers for frames, header tables and gathered writes, and those of TLS under load.
+pub const HTTP2_PARSER: Cost = Cost::bytes(160 * KIB);
+/// An HTTP/2 head that has begun, at its largest.
+pub const HTTP2_PARTIAL_HEAD: Cost = Cost::bytes(160 * KIB);
+/// An HTTP/2 stream's task, and the last chunk of its response.
+pub const STREAM: Cost = Cost::bytes(12 * KIB);
+/// A socket to the app, without hyper.
+pub const APP_SOCKET: Cost = Cost { memory: KIB, descriptors: 1, connections: 0 };
+/// The chunks of an upload that are in hyper.
+pub const UPLOAD: Cost = Cost::bytes(24 * KIB);
+
+/// The most unsent bytes that the kernel takes for a socket. Without a bound it takes 4 MiB, and a Pi runs out.
+pub const MAX_UNSENT: u32 = 128 << 10;
+/// What a blocked transfer adds: those unsent bytes, and what TLS or the relay holds on top.
+pub const BLOCKED: Cost = Cost::bytes(MAX_UNSENT as u64 + 48 * KIB);
+
+/// An HTTP connection to the app. `window` is HTTP/2's, if it speaks that.
+pub fn app_connection(window: Option<u32>) -> Cost {
+    APP_SOCKET + Cost::bytes(window.map_or(36 * KIB, |window| 96 * KIB + u64::from(window)))
+}
+
+/// A head is in hyper's read buffer, its write buffer and the retry copy, and buffers grow by doubling.
+pub fn head(length: usize) -> Cost {
+    Cost::bytes(5 * length as u64)
+}
+
+impl Cost {
+    pub const fn bytes(memory: u64) -> Self {
+        Self { memory, descriptors: 0, connections: 0 }
+    }
+
+    pub fn times(self, count: u64) -> Self {
+        self.combine(self, |amount, _| amount * count)
+    }
+
+    fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            memory: operation(self.memory, other.memory),
+            descriptors: operation(self.descriptors, other.descriptors),
+            connections: operation(self.connections, other.connections),
+        }
+    }
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Cost {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Cost {
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}

@@ -1,0 +1,23 @@
+//! What a request asks of an HTTP/1 connection beyond hyper.
+
+use super::download::Download;
+use crate::proxy::budget::Charge;
+use crate::proxy::relay::UploadRelay;
+use crate::proxy::stream::Stream;
+use crate::proxy::upstream::Slot;
+
+pub enum Handover {
+    /// Relay the rest of the request's body, beside hyper.
+    Upload(Box<UploadRelay>),
+    /// Once hyper has written the response's head, relay the body.
+    Download(Box<Download>),
+    /// Once hyper has written the 101, become a tunnel.
+    Tunnel(Box<AppEnd>),
+}
+
+/// The app's end of a tunnel, with what it counts against.
+pub struct AppEnd {
+    pub stream: Stream,
+    pub charge: Option<Charge>,
+    pub slot: Slot,
+}
