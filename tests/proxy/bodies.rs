@@ -206,7 +206,7 @@ async fn a_gibibyte_each_way_grows_the_proxy_by_under_four_mebibytes() {
         }
     }
     assert_eq!(digest, digest_of(GIB, 2));
-    let growth = rig.proxy.figure("VmHWM") - before;
+    let growth = rig.proxy.figure("VmHWM").saturating_sub(before);
     println!("the proxy grew by {growth} KiB");
     assert!(growth < 4096 || is_emulated(), "{growth} KiB");
 }

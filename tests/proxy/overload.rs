@@ -1,15 +1,8 @@
 //! Too many connections, too few descriptors, slow peers and a blocked log.
 
-use std::time::Duration;
-
-use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, prlimit};
 
 use crate::support::*;
-
-fn raise_own_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
-}
 
 async fn assert_served_within_128_mib(rig: &Rig) {
     let mut client = rig.client().await;
@@ -45,16 +38,8 @@ async fn at_the_limit_the_longest_idle_connection_makes_room() {
 
 #[tokio::test]
 async fn the_descriptor_limit_is_raised_and_bounds_max_connections() {
-    let rig = Rig::prepare(Wire::PLAIN, "");
-    let mut shell = std::process::Command::new("sh");
-    shell.args([
-        "-c",
-        r#"ulimit -Sn 64 && ulimit -Hn 1000 && exec "$0" run --config "$1""#,
-        env!("CARGO_BIN_EXE_doorstep"),
-    ]);
-    let mut proxy = rig.proxy;
-    shell.arg(proxy.path("doorstep.toml")).stderr(std::process::Stdio::piped());
-    proxy.launch(|command| *command = shell).await;
+    let mut proxy = Rig::prepare(Wire::PLAIN, "").proxy;
+    proxy.launch_with_descriptors(1000).await;
     assert_eq!(proxy.status().await["max_connections"], (1000 - 96) / 2);
 }
 
@@ -111,13 +96,7 @@ async fn two_hundred_stalled_readers_starve_nobody(wire: Wire) {
         let mut client = rig.client().await;
         stalled.push((client.send("GET /bytes/1000000000/0", &[], Body::none()).await.unwrap(), client));
     }
-    let mut sent = serde_json::Value::Null;
-    until("every buffer to fill", async || {
-        tokio::time::sleep(Duration::from_millis(300)).await;
-        let now = rig.proxy.status().await["apps"][0]["counts"]["bytes_sent"].clone();
-        std::mem::replace(&mut sent, now.clone()) == now
-    })
-    .await;
+    rig.proxy.await_standstill("/bytes_sent").await;
     assert_served_within_128_mib(&rig).await;
 }
 

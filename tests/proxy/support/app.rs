@@ -216,6 +216,7 @@ async fn answer(mut request: Request<Incoming>, state: Arc<State>) -> Result<Res
     let (feed, fed) = Body::fed();
     match path[..] {
         ["early"] => return Ok(response.status(413).body(Body::text("too much")).unwrap()),
+        ["deaf"] => std::future::pending().await,
         ["duplex"] => {
             tokio::spawn(async move {
                 while let Some(Ok(frame)) = body.frame().await {

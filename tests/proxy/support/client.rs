@@ -138,12 +138,12 @@ enum Sender {
 /// One connection.
 pub struct Client {
     sender: Sender,
-    task: JoinHandle<hyper::Result<()>>,
+    task: Option<JoinHandle<hyper::Result<()>>>,
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.task.abort();
+        self.task.iter().for_each(JoinHandle::abort);
     }
 }
 
@@ -151,11 +151,17 @@ impl Client {
     pub async fn over(io: impl Io + 'static, is_http2: bool) -> hyper::Result<Self> {
         Ok(if is_http2 {
             let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(io)).await?;
-            Self { sender: Sender::Http2(sender), task: tokio::spawn(connection) }
+            Self { sender: Sender::Http2(sender), task: Some(tokio::spawn(connection)) }
         } else {
             let (sender, connection) = http1::handshake(TokioIo::new(io)).await?;
-            Self { sender: Sender::Http1(sender), task: tokio::spawn(connection) }
+            Self { sender: Sender::Http1(sender), task: Some(tokio::spawn(connection)) }
         })
+    }
+
+    /// On the same HTTP/2 connection.
+    pub fn for_another_stream(&self) -> Self {
+        let Sender::Http2(sender) = &self.sender else { panic!("HTTP/1 has no streams") };
+        Self { sender: Sender::Http2(sender.clone()), task: None }
     }
 
     /// `line` is a method and a target. Host is [`HOST`] unless given.

@@ -19,7 +19,8 @@ pub use load::Load;
 pub use pki::{Connector, Pki};
 pub use ports::{free_address, free_port};
 pub use proxy::{Output, Proxy, doorstep, run};
-pub use rig::{Rig, Wire};
+pub use rig::{Dialer, Rig, Wire};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 pub const NODE: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -58,6 +59,11 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         }
     })
     .await
+}
+
+pub fn raise_own_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 }
 
 /// qemu's own memory and threads hide the proxy's.

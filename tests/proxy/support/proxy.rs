@@ -9,9 +9,14 @@ use tempfile::TempDir;
 
 use super::until;
 
+/// `DOORSTEP_BIN` names another build to test, such as a release build.
+fn binary() -> String {
+    std::env::var("DOORSTEP_BIN").unwrap_or(env!("CARGO_BIN_EXE_doorstep").into())
+}
+
 /// The binary, with none of the caller's settings in its environment.
 pub fn doorstep(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_doorstep"));
+    let mut command = Command::new(binary());
     command.env_clear().envs(std::env::vars().filter(|(name, _)| name.starts_with("QEMU_"))).args(args);
     command
 }
@@ -103,6 +108,15 @@ impl Proxy {
         .await;
     }
 
+    /// With this hard limit on open files, and a soft limit below it.
+    pub async fn launch_with_descriptors(&mut self, limit: u32) {
+        let mut shell = Command::new("sh");
+        let script =
+            format!(r#"unset DOORSTEP_BIN; ulimit -Sn 64 && ulimit -Hn {limit} && exec "$0" run --config "$1""#);
+        shell.args(["-c", &script, &binary()]).arg(self.path("doorstep.toml")).stderr(Stdio::piped());
+        self.launch(|command| *command = shell).await;
+    }
+
     /// Asks the control socket without starting a process, for tests that poll.
     async fn control(&self, command: &str) -> Option<Value> {
         let mut socket = tokio::net::UnixStream::connect(self.path("control.sock")).await.ok()?;
@@ -114,9 +128,24 @@ impl Proxy {
         self.control("status").await.unwrap()
     }
 
-    /// Waits for one of the first app's counts, such as `/tunnels_open`.
+    /// One of the first app's counts, such as `/tunnels_open`.
+    pub async fn count(&self, pointer: &str) -> u64 {
+        self.status().await["apps"][0]["counts"].pointer(pointer).unwrap().as_u64().unwrap()
+    }
+
     pub async fn await_count(&self, pointer: &str, count: u64) {
-        until(pointer, async || *self.status().await["apps"][0]["counts"].pointer(pointer).unwrap() == count).await;
+        until(pointer, async || self.count(pointer).await == count).await;
+    }
+
+    /// Waits until a count has risen and stopped, as it does once every buffer on the way is full.
+    pub async fn await_standstill(&self, pointer: &str) {
+        let mut before = 0;
+        until("every buffer to fill", async || {
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            let now = self.count(pointer).await;
+            std::mem::replace(&mut before, now) == now && now > 0
+        })
+        .await;
     }
 
     pub async fn cli(&self, args: &[&str]) -> Output {

@@ -1,6 +1,8 @@
 use std::io;
 use std::net::SocketAddr;
 
+use tokio::net::TcpStream;
+
 use super::pki::Connector;
 use super::{App, Body, Client, Fields, Io, NODE, Pki, Proxy, Reply, Seen, ask, free_address, try_connect};
 
@@ -29,8 +31,16 @@ pub struct Dialer {
 }
 
 impl Dialer {
+    pub fn new(wire: Wire, address: SocketAddr, pki: &Pki) -> Self {
+        let tls = wire.is_tls.then(|| pki.client(None, if wire.is_http2 { "h2" } else { "http/1.1" }));
+        Self { address, tls, is_http2: wire.is_http2 }
+    }
+
     pub async fn stream(&self) -> io::Result<Box<dyn Io>> {
-        let tcp = try_connect(NODE, self.address).await?;
+        self.secure(try_connect(NODE, self.address).await?).await
+    }
+
+    pub async fn secure(&self, tcp: TcpStream) -> io::Result<Box<dyn Io>> {
         Ok(match &self.tls {
             Some(tls) => Box::new(tls.secure(tcp).await?),
             None => Box::new(tcp),
@@ -68,8 +78,7 @@ impl Rig {
         proxy.write("server.crt", server.cert);
         proxy.write("server.key", server.key);
         proxy.write("ca.crt", pki.ca());
-        let tls = wire.is_tls.then(|| pki.client(None, if wire.is_http2 { "h2" } else { "http/1.1" }));
-        Self { proxy, app, pki, address, dialer: Dialer { address, tls, is_http2: wire.is_http2 } }
+        Self { dialer: Dialer::new(wire, address, &pki), proxy, app, pki, address }
     }
 
     pub async fn start(wire: Wire, keys: &str) -> Self {
