@@ -16,6 +16,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::{CommandError, Exit};
 
+use crate::sys::raw;
+
 /// Lets a Kubernetes cluster, and nobody else, reach an app that listens on loopback.
 #[derive(Parser)]
 #[command(name = "doorstep", version, max_term_width = 120, after_help = AFTER_HELP)]
@@ -64,7 +66,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // `run` takes SIGHUP for a reload, and one may come before it has a handler.
+    raw::hold_hangups(true);
     let matches = Cli::command().get_matches();
+    raw::hold_hangups(matches.subcommand_name() == Some("run"));
     let as_json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Check(args) => check::run(args),

@@ -98,6 +98,7 @@ fn render_app(page: &mut StatusPage, app: &AppStatus) {
     page.problem("not listening", &app.waiting.join("\n"));
     match &app.upstream_error {
         None => page.row("app", &format!("{} is up", app.upstream)),
+        Some(why) if app.upstream_untried => page.problem("app", &format!("{} was not tried: {why}", app.upstream)),
         Some(why) => page.problem("app", &format!("{} is down: {why}", app.upstream)),
     }
     if let Some(tls) = &app.tls {

@@ -86,6 +86,8 @@ pub struct AppStatus {
     /// Whether the app accepted a connection just now.
     pub upstream_up: bool,
     pub upstream_error: Option<String>,
+    /// The proxy could not try the app, for the reason in `upstream_error`, so the app may well be up.
+    pub upstream_untried: bool,
     pub tls: Option<TlsStatus>,
     pub counts: Counts,
     pub share: ShareStatus,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::policy::host::{Authority, Scheme, Site, parse_port};
 use crate::text::Fault;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Listen {
     Address(SocketAddr),
     Interface {

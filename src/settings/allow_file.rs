@@ -1,15 +1,19 @@
 //! The format of `allow_file`.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
+
+use ipnet::IpNet;
 
 use super::values;
 use crate::policy::peers::NetSet;
-use crate::text::{self, Fault};
+use crate::text::{self, Fault, LimitedFile};
 
 const MAX_ENTRIES: usize = 100_000;
 /// The size limit has room for `MAX_ENTRIES` IPv6 entries, each with a comment, in UTF-16.
 const MAX_MIB: u64 = 32;
+/// Far longer than any network, even in quotes and brackets.
+const MAX_ENTRY_BYTES: usize = 256;
 
 /// Why an allow file cannot be used.
 #[derive(Debug)]
@@ -27,30 +31,108 @@ impl Unusable {
 }
 
 pub fn read(path: &Path) -> Result<NetSet, Unusable> {
-    let bytes = text::read_file(path, MAX_MIB).map_err(|error| match error.kind() {
-        ErrorKind::FileTooLarge => Unusable::TooLarge(Fault::unreadable(path, &error)),
-        _ => Unusable::Broken(Fault::unreadable(path, &error)),
-    })?;
-    parse(&bytes, path)
+    let mut file = LimitedFile::open(path, MAX_MIB).map_err(|error| unreadable(path, &error))?;
+    let parsed = parse(&mut file, path);
+    // A file over the limit is refused as such, whatever it begins with.
+    if matches!(parsed, Err(Unusable::Broken(_))) {
+        io::copy(&mut file, &mut io::sink()).map_err(|error| unreadable(path, &error))?;
+    }
+    parsed
 }
 
-pub fn parse(bytes: &[u8], path: &Path) -> Result<NetSet, Unusable> {
-    let path = path.display();
-    let broken = |what, remedy| Unusable::Broken(Fault::new(what, remedy));
-    let text = text::decode_commented(bytes).map_err(|why| broken(format!("{path} is not text"), why))?;
-    if text.trim().is_empty() {
-        return Err(broken(format!("{path} is empty"), "to allow nobody, leave a # comment in it".into()));
+/// Holds one entry of the text at a time, so memory grows only with the list.
+pub fn parse(source: impl Read, path: &Path) -> Result<NetSet, Unusable> {
+    let mut parser = Parser {
+        path,
+        nets: Vec::new(),
+        entry: String::new(),
+        line: 1,
+        previous: '\n',
+        in_comment: false,
+        is_blank: true,
+    };
+    let mut outcome = Ok(());
+    let decoded = text::decode_in_pieces(source, |piece| {
+        outcome = piece.chars().try_for_each(|c| parser.push(c));
+        outcome.is_ok()
+    });
+    decoded.map_err(|error| unreadable(path, &error))?;
+    outcome.and_then(|()| parser.end_entry())?;
+    if parser.is_blank {
+        return Err(broken(format!("{} is empty", path.display()), "to allow nobody, leave a # comment in it"));
     }
-    let mut nets = Vec::new();
-    for (line, number) in text.lines().zip(1..) {
-        for entry in values::split(line.split('#').next().unwrap_or_default()) {
-            let net = values::net(entry.trim_matches(['"', '\'']));
-            nets.push(net.map_err(|fault| broken(format!("{path}:{number}: {}", fault.what), fault.remedy))?);
+    Ok(parser.nets.into_iter().collect())
+}
+
+struct Parser<'a> {
+    path: &'a Path,
+    nets: Vec<IpNet>,
+    entry: String,
+    line: usize,
+    previous: char,
+    in_comment: bool,
+    is_blank: bool,
+}
+
+impl Parser<'_> {
+    fn push(&mut self, c: char) -> Result<(), Unusable> {
+        match (std::mem::replace(&mut self.previous, c), c) {
+            // Files joined with `cat` have a byte order mark at the start of each part.
+            ('\r', '\n') | (_, '\u{FEFF}') => {}
+            (_, '\r' | '\n') => {
+                self.end_entry()?;
+                (self.line, self.in_comment) = (self.line + 1, false);
+            }
+            _ if self.in_comment => {}
+            _ if c.is_whitespace() => self.end_entry()?,
+            (_, '#' | ',') => {
+                self.end_entry()?;
+                (self.in_comment, self.is_blank) = (c == '#', false);
+            }
+            (_, char::REPLACEMENT_CHARACTER) => return Err(not_text(self.path, text::not_utf8(self.line))),
+            _ => {
+                self.entry.push(c);
+                self.is_blank = false;
+                if self.entry.len() > MAX_ENTRY_BYTES {
+                    let what = format!("`{}` is not an address or a network", text::excerpt(&self.entry));
+                    return Err(self.bad_entry(Fault::new(what, "check that the path names the right file")));
+                }
+            }
         }
-        if nets.len() > MAX_ENTRIES {
-            let fault = Fault::new(format!("{path} has more than 100,000 entries"), "join addresses into networks");
-            return Err(Unusable::TooLarge(fault));
-        }
+        Ok(())
     }
-    Ok(nets.into_iter().collect())
+
+    fn end_entry(&mut self) -> Result<(), Unusable> {
+        if self.entry.is_empty() {
+            return Ok(());
+        }
+        let net = values::net(self.entry.trim_matches(['"', '\''])).map_err(|fault| self.bad_entry(fault))?;
+        if self.nets.len() == MAX_ENTRIES {
+            let what = format!("{} has more than 100,000 entries", self.path.display());
+            return Err(Unusable::TooLarge(Fault::new(what, "join addresses into networks")));
+        }
+        self.nets.push(net);
+        self.entry.clear();
+        Ok(())
+    }
+
+    fn bad_entry(&self, fault: Fault) -> Unusable {
+        broken(format!("{}:{}: {}", self.path.display(), self.line, fault.what), fault.remedy)
+    }
+}
+
+fn broken(what: String, remedy: impl Into<String>) -> Unusable {
+    Unusable::Broken(Fault::new(what, remedy))
+}
+
+fn not_text(path: &Path, why: String) -> Unusable {
+    broken(format!("{} is not text", path.display()), why)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Unusable {
+    match error.kind() {
+        ErrorKind::FileTooLarge => Unusable::TooLarge(Fault::unreadable(path, error)),
+        ErrorKind::InvalidData => not_text(path, error.to_string()),
+        _ => Unusable::Broken(Fault::unreadable(path, error)),
+    }
 }

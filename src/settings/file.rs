@@ -58,7 +58,7 @@ fn read_text(path: &Path) -> Result<String, Invalid> {
 }
 
 fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
-    let file = Arc::new(SourceFile::new(path, tidy(text)));
+    let file = Arc::new(SourceFile::new(path, tidy(cut_garbage(text))));
     let (table, syntax_errors) = DeTable::parse_recoverable(&file.text);
     let mut visitor = KeyVisitor { file: &file, errors: Vec::new(), unknown: Vec::new() };
     if syntax_errors.is_empty() {
@@ -72,6 +72,21 @@ fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
     visitor.errors.sort_by_cached_key(Problem::line);
     visitor.errors.dedup_by_key(|problem| problem.line());
     Err(Invalid(visitor.errors))
+}
+
+/// Keeps only the start of a large file that is full of syntax errors, since the parser holds every error in memory.
+fn cut_garbage(mut text: String) -> String {
+    // Cutting a valid file causes a few errors, but never this many.
+    const MAX_ERRORS: usize = 1000;
+    let mut length = 16 << 10;
+    while length < text.len() {
+        let end = text.floor_char_boundary(length);
+        if DeTable::parse_recoverable(&tidy(text[..end].to_owned())).1.len() > MAX_ERRORS {
+            text.truncate(end);
+        }
+        length *= 2;
+    }
+    text
 }
 
 /// Corrects two harmless mistakes that TOML refuses: `True`, and the no-break spaces in text pasted from a web page.
@@ -130,7 +145,7 @@ impl KeyVisitor<'_> {
                 table.iter().for_each(|entry| self.entry(&mut section.layer, Some(&name), "", entry));
             }
             (Ok(_), _) => self.reject(key, span, not_an_app()),
-            (Err(fault), _) => self.reject(key, span, fault),
+            (Err(fault), _) => self.reject(key, span, fault.quoting_briefly(name.get_ref())),
         }
     }
 
@@ -150,7 +165,7 @@ impl KeyVisitor<'_> {
             }
             Some(_) => Fault::new("this key belongs to an app", "move it under [apps.NAME]"),
             None => misused_table(&name).unwrap_or_else(|| {
-                self.unknown.push((self.errors.len(), name.clone()));
+                self.unknown.push((self.errors.len(), text::excerpt(&name).into_owned()));
                 Fault::new("unknown key", "correct it, or remove it")
             }),
         };
@@ -188,7 +203,7 @@ impl KeyVisitor<'_> {
     }
 
     fn reject(&mut self, key: String, span: Range<usize>, fault: Fault) {
-        self.errors.push(Problem { place: self.place(span), key, fault });
+        self.errors.push(Problem { place: self.place(span), key: text::shorten(&key, 200).into_owned(), fault });
     }
 }
 

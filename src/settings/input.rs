@@ -82,7 +82,7 @@ impl<'a> Input<'a> {
         for item in &self.items {
             match parse(&item.text) {
                 Ok(value) => parsed.push(value),
-                Err(fault) => self.errors.push((item.origin.clone(), fault)),
+                Err(fault) => self.errors.push((item.origin.clone(), fault.quoting_briefly(&item.text))),
             }
         }
         self.errors.is_empty().then(|| parsed.into_iter().collect())

@@ -35,13 +35,16 @@ impl SourceFile {
         self.line_starts.partition_point(|&start| start <= offset)
     }
 
-    /// The lines of `span`, with one more on each side. The renderer's time grows with the text that it is given.
-    fn snippet(&self, span: &Range<usize>) -> Snippet<'_, Annotation<'_>> {
+    /// The lines of `span`, with one more on each side, unless they are too long to quote.
+    /// The renderer's time grows with the text that it is given.
+    fn snippet(&self, span: &Range<usize>) -> Option<Snippet<'_, Annotation<'_>>> {
+        const MAX_BYTES: usize = 4096;
         let first_line = self.line_at(span.start).saturating_sub(1).max(1);
         let start = self.line_starts[first_line - 1];
         let end = self.line_starts.get(self.line_at(span.end) + 1).copied().unwrap_or(self.text.len());
         let annotation = AnnotationKind::Primary.span(span.start - start..span.end - start);
-        Snippet::source(&self.text[start..end]).line_start(first_line).annotation(annotation)
+        (end - start <= MAX_BYTES)
+            .then(|| Snippet::source(&self.text[start..end]).line_start(first_line).annotation(annotation))
     }
 }
 
@@ -99,7 +102,10 @@ impl Problem {
         group = match &self.place {
             Place::Nowhere => group,
             Place::Named(_) => group.element(annotate_snippets::Origin::path(source)),
-            Place::Span(file, span) => group.element(file.snippet(span).path(source)),
+            Place::Span(file, span) => match file.snippet(span) {
+                Some(snippet) => group.element(snippet.path(source)),
+                None => group.element(annotate_snippets::Origin::path(source).line(file.line_at(span.start))),
+            },
         };
         group = group.element(Level::HELP.message(printable(&self.fault.remedy)));
         let text = if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group]);

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 
 /// A snapshot of every interface's stable addresses.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub struct Interfaces(Vec<(String, IpAddr)>);
 
 impl Interfaces {

@@ -4,5 +4,6 @@ pub mod interfaces;
 pub mod limits;
 pub mod memory;
 pub mod raw;
+pub mod resolver;
 pub mod systemd;
 pub mod ticker;

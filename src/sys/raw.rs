@@ -69,3 +69,41 @@ pub fn probe_often(socket: BorrowedFd<'_>) {
         libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, (&raw const millis).cast(), length)
     };
 }
+
+/// While held, a SIGHUP waits instead of ending the process. Threads inherit the hold, so set it before any starts.
+pub fn hold_hangups(is_held: bool) {
+    // SAFETY: `sigset_t` holds only integers, `sigemptyset` initialises it, and none of the calls keeps the pointer.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGHUP);
+        libc::pthread_sigmask(if is_held { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &set, std::ptr::null_mut());
+    }
+}
+
+/// The version of glibc, such as `2.36`, if it is linked statically.
+pub fn static_glibc_version() -> Option<&'static str> {
+    #[cfg(target_env = "gnu")]
+    if cfg!(target_feature = "crt-static") {
+        // SAFETY: glibc returns a constant string that ends in a NUL.
+        return unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().ok();
+    }
+    None
+}
+
+/// Makes glibc ignore `nsswitch.conf` for hosts and users. No look-up may be under way. Returns whether it worked.
+pub fn use_built_in_name_services() -> bool {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        // SAFETY: the declaration is that of <nss.h>, and the arguments are constant strings that end in a NUL.
+        unsafe {
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) == 0
+                && __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) == 0
+        }
+    }
+    #[cfg(not(target_env = "gnu"))]
+    true
+}

@@ -1,5 +1,6 @@
 //! Dates, sizes, lists and paragraphs, formatted for people.
 
+use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytesize::ByteSize;
@@ -20,6 +21,20 @@ pub fn size(bytes: u64) -> String {
 /// Joins items with commas.
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Cuts text to at most `max_bytes`, and marks the cut.
+pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        text.into()
+    } else {
+        format!("{}...", &text[..text.floor_char_boundary(max_bytes)]).into()
+    }
+}
+
+/// As much of a bad value as a message may quote.
+pub fn excerpt(value: &str) -> Cow<'_, str> {
+    shorten(value, 100)
 }
 
 /// Escapes a paragraph and wraps it. The first line starts with `label`, and the others are indented as far. Lines break

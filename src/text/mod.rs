@@ -3,13 +3,15 @@
 mod escape;
 mod fault;
 mod format;
+mod open;
 mod read;
 mod shell;
 mod stdout;
 
 pub use escape::{printable, printable_json};
 pub use fault::Fault;
-pub use format::{date, list, size, wrap};
-pub use read::{decode, decode_commented, read_file};
+pub use format::{date, excerpt, list, shorten, size, wrap};
+pub use open::{LimitedFile, read_file, with_pipe_limit};
+pub use read::{decode, decode_commented, decode_in_pieces, not_utf8};
 pub use shell::{shell_path, shell_word};
 pub use stdout::{print, print_json};

@@ -1,20 +1,43 @@
-//! Reading a file, and decoding it.
+//! Decoding a file's bytes.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-/// Reads a whole file of at most `limit_mib` MiB.
-pub fn read_file(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
-    let limit = limit_mib << 20;
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {limit_mib} MiB")));
+const BROKEN_UTF16: &str = "it is broken UTF-16 text; save the file as UTF-8";
+
+pub fn not_utf8(line: usize) -> String {
+    format!("line {line} is not UTF-8 text; save the file as UTF-8")
+}
+
+/// The library knows UTF-16 only by its byte order mark, and files without one have always been accepted.
+fn unmarked_encoding(start: &[u8]) -> &'static Encoding {
+    match start {
+        [1..=0x7F, 0, ..] => UTF_16LE,
+        [0, 1..=0x7F, ..] => UTF_16BE,
+        _ => UTF_8,
     }
-    Ok(bytes)
+}
+
+/// Decodes a file of any size in little memory, until `take` returns false. Line ends stay as they are, and bytes that
+/// are not UTF-8 become U+FFFD. Broken UTF-16 is an error of the kind `InvalidData`.
+pub fn decode_in_pieces(mut source: impl Read, mut take: impl FnMut(&str) -> bool) -> io::Result<()> {
+    const PIECE: usize = 16 << 10;
+    // A byte becomes at most three, and a few may be left over from the piece before.
+    let (mut bytes, mut text, mut decoder) = (Vec::new(), String::with_capacity(4 * PIECE), None);
+    loop {
+        bytes.clear();
+        text.clear();
+        let is_last = source.by_ref().take(PIECE as u64).read_to_end(&mut bytes)? < PIECE;
+        let decoder = decoder.get_or_insert_with(|| unmarked_encoding(&bytes).new_decoder());
+        let (_, _, has_errors) = decoder.decode_to_string(&bytes, &mut text, is_last);
+        if has_errors && decoder.encoding() != UTF_8 {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, BROKEN_UTF16));
+        }
+        if !take(&text) || is_last {
+            return Ok(());
+        }
+    }
 }
 
 /// Decodes UTF-8 or UTF-16, with or without a byte order mark, and turns every kind of line end into `\n`.
@@ -29,23 +52,17 @@ pub fn decode_commented(bytes: &[u8]) -> Result<String, String> {
 
 /// `checked_part` picks the part of a line in which an invalid byte is an error.
 fn decode_checking(bytes: &[u8], checked_part: fn(&str) -> &str) -> Result<String, String> {
-    // The library knows UTF-16 only by its byte order mark, and files without one have always been accepted.
-    let unmarked = match bytes {
-        [1..=0x7F, 0, ..] => UTF_16LE,
-        [0, 1..=0x7F, ..] => UTF_16BE,
-        _ => UTF_8,
-    };
-    let (text, encoding, has_errors) = unmarked.decode(bytes);
+    let (text, encoding, has_errors) = unmarked_encoding(bytes).decode(bytes);
     // Files joined with `cat` have a byte order mark at the start of each part.
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{FEFF}', "");
     if !has_errors {
         return Ok(text);
     }
     if encoding != UTF_8 {
-        return Err("it is broken UTF-16 text; save the file as UTF-8".into());
+        return Err(BROKEN_UTF16.into());
     }
     match text.lines().position(|line| checked_part(line).contains(char::REPLACEMENT_CHARACTER)) {
-        Some(index) => Err(format!("line {} is not UTF-8 text; save the file as UTF-8", index + 1)),
+        Some(index) => Err(not_utf8(index + 1)),
         None => Ok(text),
     }
 }

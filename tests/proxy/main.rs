@@ -19,6 +19,7 @@ mod pressure;
 mod proxy_protocol;
 mod released;
 mod reload;
+mod responsive;
 mod settings;
 mod soak;
 mod stalls;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::plugin::Error;
+use crate::sys::resolver;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ApiError {
@@ -30,7 +31,12 @@ impl ApiError {
                 Self::Failed(format!("{server} did not answer like a Kubernetes API server: {error}"))
             }
             kube::Error::Auth(error) => Self::Failed(format!("cannot get credentials for {server}: {error}")),
-            error => Self::Failed(format!("cannot reach {server}: {}", root_cause(&error))),
+            error => {
+                let cause = root_cause(&error);
+                // The standard library gives a failed look-up no error kind of its own.
+                let advice = if cause.starts_with("failed to lookup address") { resolver::advice() } else { "" };
+                Self::Failed(format!("cannot reach {server}: {cause}{advice}"))
+            }
         }
     }
 

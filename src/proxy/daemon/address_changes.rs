@@ -1,8 +1,10 @@
 //! Notices when an interface trades one address for another.
 
+use std::collections::{HashMap, HashSet};
+
 use tracing::warn;
 
-use super::desired::{BindTarget, DesiredListener};
+use super::desired::{BindTarget, DesiredListener, Owner};
 use crate::settings::Listen;
 
 /// The latest addresses of each interface entry. They are kept while it has none, to tell a change of address from an outage.
@@ -15,15 +17,16 @@ impl AddressChanges {
             |desired: &&DesiredListener| matches!(desired.listen, Listen::Interface { .. }) && desired.owner.is_some();
         let now: Vec<_> = served.filter(is_interface).cloned().collect();
         // An interface may get its IPv6 address back long before its IPv4 one.
-        let is_ipv4 =
-            |desired: &DesiredListener| matches!(desired.target, BindTarget::Address(address) if address.is_ipv4());
+        fn kind(desired: &DesiredListener) -> (&Owner, &Listen, bool) {
+            let is_ipv4 = matches!(desired.target, BindTarget::Address(address) if address.is_ipv4());
+            (&desired.owner, &desired.listen, is_ipv4)
+        }
+        let first_of_kind: HashMap<_, _> = now.iter().rev().map(|new| (kind(new), &new.target)).collect();
+        let current: HashSet<_> = now.iter().collect();
         self.0.retain(|old| {
-            let is_alike = |new: &&DesiredListener| {
-                new.owner == old.owner && new.listen == old.listen && is_ipv4(new) == is_ipv4(old)
-            };
-            let Some(new) = now.iter().find(is_alike) else { return true };
+            let Some(&new) = first_of_kind.get(&kind(old)) else { return true };
             if let (BindTarget::Address(was), BindTarget::Address(is), false) =
-                (&old.target, &new.target, now.contains(old))
+                (&old.target, new, current.contains(old))
             {
                 let advice = "the cluster's EndpointSlice is stale; apply `doorstep manifests` again";
                 warn!(app = old.owner, "{} moved from {was} to {is}, so {advice}", old.listen);

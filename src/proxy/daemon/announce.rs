@@ -4,12 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tracing::info;
 
-use super::desired::Owner;
-use crate::settings::{Mode, Settings, Target};
+use crate::settings::{AppSettings, Mode, Settings, Target};
 
-/// Says what listens where, for whom, and where it goes.
-pub fn announce(settings: &Settings, owner: &Owner, address: SocketAddr) {
-    let Some(app) = settings.apps.iter().find(|app| Some(&app.name) == owner.as_ref()) else {
+/// Says what listens where, for whom, and where it goes. The metrics listener has no app.
+pub fn announce(settings: &Settings, app: Option<&AppSettings>, address: SocketAddr) {
+    let Some(app) = app else {
         return info!("serving /metrics and /healthz on {address}, for loopback and allowed peers");
     };
     let kind = match &app.tls {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use tokio::sync::Notify;
 use tracing::{info, warn};
 
-use super::followed::Followed;
+use super::followed::{Check, Followed};
 use crate::control::status::TlsStatus;
 use crate::observe::stats::AppStats;
 use crate::policy::peers::NetSet;
@@ -13,21 +14,40 @@ use crate::proxy::budget::{Budget, Share};
 use crate::proxy::listener::REFUSAL_REASONS;
 use crate::proxy::snapshot::{App, Listener, ServerTls};
 use crate::proxy::upstream::{Cause, Upstream};
-use crate::settings::{AppSettings, Fault, Settings};
+use crate::settings::{AppSettings, Fault, Mode, Settings};
 use crate::tls::{ClientAuth, Identity, TlsFiles};
 
 const REMIND: Duration = Duration::from_secs(24 * 3600);
 
 pub struct AppRuntime {
     pub listener: Arc<Listener>,
-    /// Followed apart, so that a broken pair cannot delay the removal of a CA.
-    pair: Followed,
-    client_ca: Followed,
+    tls_files: Option<FollowedTls>,
     warned: Option<Instant>,
 }
 
-fn load_identity(files: &TlsFiles) -> Result<Identity, Fault> {
-    Identity::load(files).map_err(|(_, fault)| fault)
+/// The pair and the CA are followed apart, so that a broken pair cannot delay the removal of a CA.
+struct FollowedTls {
+    pair: Followed<Identity>,
+    client_ca: Followed<Option<ClientAuth>>,
+}
+
+/// An app's TLS files, and what they held.
+pub struct LoadedTls {
+    files: FollowedTls,
+    server: Arc<ServerTls>,
+}
+
+impl LoadedTls {
+    /// It blocks.
+    pub fn load(files: &TlsFiles, mode: Mode, changed: &Arc<Notify>) -> Result<Self, Fault> {
+        let (for_pair, for_ca) = (files.clone(), files.clone());
+        let load_pair = move || Identity::load(&for_pair).map_err(|(_, fault)| fault);
+        let pair = Followed::new(vec![files.cert.clone(), files.key.clone()], changed, load_pair);
+        let client_ca =
+            Followed::new(Vec::from_iter(files.client_ca.clone()), changed, move || ClientAuth::load(&for_ca));
+        let server = ServerTls::new(pair.load()?, client_ca.load()?, mode);
+        Ok(Self { files: FollowedTls { pair, client_ca }, server })
+    }
 }
 
 impl AppRuntime {
@@ -36,14 +56,11 @@ impl AppRuntime {
         settings: &Settings,
         app: &Arc<AppSettings>,
         filed: &Arc<NetSet>,
+        tls: Option<LoadedTls>,
         previous: Option<&Self>,
         budget: &Arc<Budget>,
-    ) -> Result<Self, String> {
+    ) -> Self {
         let previous = previous.map(|runtime| &runtime.listener.app);
-        let files = app.tls.as_ref();
-        let pair = Followed::known(files.iter().flat_map(|files| [files.cert.clone(), files.key.clone()]).collect());
-        let client_ca = Followed::known(files.iter().filter_map(|files| files.client_ca.clone()).collect());
-        let load = |files| Ok(ServerTls::new(load_identity(files)?, ClientAuth::load(files)?, app.mode));
         let new_stats =
             || Arc::new(AppStats::new(&REFUSAL_REASONS, &Cause::ALL.map(|cause| cause.explanation().reason)));
         let has_same_upstream = |old: &&Arc<App>| Upstream::is_same(&old.settings, app);
@@ -57,21 +74,24 @@ impl AppRuntime {
             stats: previous.map_or_else(new_stats, |old| old.stats.clone()),
             access_log: settings.access_log,
         };
-        let tls = files.map(load).transpose().map_err(|fault: Fault| fault.to_string())?;
+        let (tls_files, tls) = tls.map(|tls| (tls.files, tls.server)).unzip();
         let listener = Listener::new(Arc::new(snapshot), settings.allow_list(app, filed), tls);
-        Ok(Self { listener: Arc::new(listener), pair, client_ca, warned: None })
+        Self { listener: Arc::new(listener), tls_files, warned: None }
     }
 
     pub fn name(&self) -> &str {
         self.listener.name()
     }
 
-    /// Returns whether the snapshot changed.
-    pub async fn follow_tls(&mut self) -> bool {
-        let (Some(files), Some(tls)) = (&self.listener.app.settings.tls, &self.listener.tls) else { return false };
-        let (for_pair, for_ca) = (files.clone(), files.clone());
-        let identity = self.pair.changed(move || load_identity(&for_pair), "the old certificate stays in use").await;
-        let client_auth = self.client_ca.changed(move || ClientAuth::load(&for_ca), "the old CA stays in use").await;
+    pub fn tls_checkers(&self) -> impl Iterator<Item = Arc<dyn Check>> {
+        self.tls_files.iter().flat_map(|files| [files.client_ca.checker(), files.pair.checker()])
+    }
+
+    /// Takes what the latest checks found, and returns whether the snapshot changed.
+    pub fn follow_tls(&mut self) -> bool {
+        let (Some(files), Some(tls)) = (&mut self.tls_files, &self.listener.tls) else { return false };
+        let identity = files.pair.take_change("the old certificate stays in use");
+        let client_auth = files.client_ca.take_change("the old CA stays in use");
         let identity = identity.filter(|identity| *identity != tls.identity);
         let client_auth = client_auth.filter(|client_auth| *client_auth != tls.client_auth);
         let app = &self.listener.app.settings;
@@ -105,10 +125,11 @@ impl AppRuntime {
     }
 
     pub fn tls_status(&self) -> Option<TlsStatus> {
+        let files = self.tls_files.as_ref()?;
         self.listener.tls.as_ref().map(|tls| TlsStatus {
             certificate_expires: tls.identity.validity.not_after,
             client_ca_expires: tls.client_auth.as_ref().map(|client_auth| client_auth.validity().not_after),
-            problem: self.pair.problem.as_ref().or(self.client_ca.problem.as_ref()).map(ToString::to_string),
+            problem: files.pair.problem().or_else(|| files.client_ca.problem()).map(|fault| fault.to_string()),
         })
     }
 }

@@ -3,54 +3,55 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
 use super::app_runtime::AppRuntime;
 use super::desired::{Desired, OnFailure};
+use super::loaded::Loaded;
 use super::state::Daemon;
-use crate::control::status::ReloadReport;
-use crate::notice::{Notice, as_lines};
 use crate::proxy::budget::Limits;
 use crate::proxy::listener::ReloadAction;
 use crate::proxy::snapshot::Listener;
-use crate::settings::{Files, Invalid, Settings, notices};
-use crate::sys::{limits, memory, systemd};
+use crate::settings::notices;
+use crate::sys::interfaces::Interfaces;
+use crate::sys::{limits, systemd};
 
 impl Daemon {
-    /// `None` applies the settings that the daemon was made with.
-    pub(super) async fn apply(&mut self, next: Option<Settings>) -> Result<(), String> {
-        let settings = next.as_ref().unwrap_or(&self.settings);
-        let allow_file = self.allow_file.successor(settings.allow_file.as_deref()).await?;
-        let previous = |name: &str| self.apps.iter().find(|runtime| runtime.name() == name);
-        let apps = settings
-            .apps
-            .iter()
-            .map(|app| AppRuntime::new(settings, app, &allow_file.list, previous(&app.name), &self.budget));
-        let apps = apps.collect::<Result<Vec<_>, _>>()?;
-        let plan = self.listeners.plan(Desired::resolve(settings, &apps)?, OnFailure::Abort)?;
+    pub(super) async fn apply(&mut self, loaded: Loaded) -> Result<(), String> {
+        let Loaded { settings, allow_file, tls, interfaces, max_memory } = loaded;
+        // A file that stays is followed throughout a reload, so its list may be newer than any that the reload saw.
+        let is_other_file = allow_file.is_some() || settings.allow_file.is_none();
+        let allow_file = is_other_file.then(|| self.allow_file.successor(allow_file)).transpose()?;
+        let filed = &allow_file.as_ref().unwrap_or(&self.allow_file).list;
+        let previous: HashMap<_, _> = self.apps.iter().map(|runtime| (runtime.name(), runtime)).collect();
+        let apps = settings.apps.iter().zip(tls).map(|(app, tls)| {
+            AppRuntime::new(&settings, app, filed, tls, previous.get(app.name.as_str()).copied(), &self.budget)
+        });
+        let apps: Vec<_> = apps.collect();
+        let plan = self.listeners.plan(Desired::resolve(&settings, &apps, interfaces.as_ref()), OnFailure::Abort)?;
 
-        if let Some(next) = next {
-            self.settings = Arc::new(next);
+        (self.settings, self.apps, self.interfaces) = (settings, apps, interfaces);
+        if let Some(allow_file) = allow_file {
+            self.allow_file = allow_file;
         }
-        (self.apps, self.allow_file) = (apps, allow_file);
         self.log.set_level(self.settings.log_level);
         if self.capacity < self.settings.max_connections {
             info!("max_connections is {}, to fit the limit on open files", self.capacity);
         }
-        for warning in &self.settings.warnings {
-            warn!("{}", warning.to_notice());
+        for warning in notices(&self.settings.warnings) {
+            warn!("{warning}");
         }
         self.apps.iter_mut().for_each(AppRuntime::warn_of_expiry);
-        self.set_budget(plan.socket_count());
+        self.set_budget(max_memory, plan.socket_count());
         self.listeners.commit(plan, &self.settings, &self.apps).await;
         self.review_connections();
         systemd::ready(&self.listeners.summary());
         Ok(())
     }
 
-    fn set_budget(&self, listening_sockets: usize) {
+    fn set_budget(&self, max_memory: u64, listening_sockets: usize) {
         self.budget.set_limits(Limits {
-            max_memory: self.settings.max_memory.unwrap_or_else(memory::default_limit),
+            max_memory,
             descriptors: (2 * self.capacity)
                 .saturating_sub(listening_sockets.saturating_sub(limits::RESERVED_LISTENERS)),
             max_connections: self.max_connections(),
@@ -58,59 +59,54 @@ impl Daemon {
         });
     }
 
-    pub(super) async fn reload(&mut self) -> ReloadReport {
-        let sources = self.sources.clone();
-        let mut report = ReloadReport { config: self.config_path(), ..ReloadReport::default() };
-        match tokio::task::spawn_blocking(move || Settings::load(&sources, Files::Check)).await {
-            Ok(Ok(mut next)) => {
-                report.needs_restart = keep_fixed_keys(&self.settings, &mut next);
-                report.warnings = notices(&next.warnings);
-                report.errors.extend(self.apply(Some(next)).await.err().map(Notice::from));
-            }
-            Ok(Err(Invalid(errors))) => report.errors = notices(&errors),
-            Err(panic) => report.errors.push(panic.to_string().into()),
+    /// Starts the checks for changes to `allow_file`, the TLS files and the interfaces.
+    pub(super) async fn poll(&mut self) {
+        self.pollers.allow_file.poll(self.allow_file.followed.as_ref().map(|followed| followed.checker()));
+        self.pollers.tls.poll(self.apps.iter().flat_map(AppRuntime::tls_checkers));
+        if self.interfaces.is_some() {
+            self.pollers.poll_interfaces(self.commands.clone());
         }
-        report.ok = report.errors.is_empty();
-        self.reloads.last_error = (!report.ok).then(|| as_lines(&report.errors));
-        if report.ok {
-            self.reloads.succeeded += 1;
-            report.warnings.extend(self.allow_file.problem().map(Notice::from));
-            report.warnings.extend(self.listeners.all_waiting().map(Notice::from));
-            for key in &report.needs_restart {
-                warn!("{key} keeps its old value until a restart");
-            }
-            info!("reloaded");
-        } else {
-            self.reloads.failed += 1;
-            for why in &report.errors {
-                error!("the reload failed, and the old settings stay: {why}");
-            }
-            systemd::ready(&format!("{} (the last reload failed)", self.listeners.summary()));
+        self.apps.iter_mut().for_each(AppRuntime::warn_of_expiry);
+        if self.listeners.has_failed_binds() {
+            self.update_listeners().await;
         }
-        report
     }
 
-    /// Picks up changes to `allow_file`, the TLS files and the interfaces.
-    pub(super) async fn follow(&mut self) {
-        let mut has_changed = self.allow_file.follow().await;
+    /// Puts into force what the checks of the files have found.
+    pub(super) async fn follow_files(&mut self) {
+        let has_new_list = self.allow_file.follow();
+        let mut has_changed = has_new_list;
         for runtime in &mut self.apps {
-            has_changed |= runtime.follow_tls().await;
+            has_changed |= runtime.follow_tls();
             runtime.warn_of_expiry();
-            if has_changed {
+            if has_new_list {
                 let allow = self.settings.allow_list(&runtime.listener.app.settings, &self.allow_file.list);
                 runtime.listener = Arc::new(Listener { allow, ..Listener::clone(&runtime.listener) });
             }
         }
-        self.listeners.point_at(&self.apps);
-        // When the interfaces cannot be read, as with no descriptor left, the listeners stay as they are.
-        let desired = Desired::resolve(&self.settings, &self.apps);
-        if let Ok(plan) = desired.and_then(|desired| self.listeners.plan(desired, OnFailure::Wait))
+        if has_changed {
+            self.listeners.point_at(&self.apps);
+            self.review_connections();
+        }
+        // The list's address families decide which of an interface's addresses are listened on.
+        if has_new_list && self.interfaces.is_some() {
+            self.update_listeners().await;
+        }
+    }
+
+    pub(super) async fn follow_interfaces(&mut self, now: Interfaces) {
+        if self.interfaces.as_ref().is_some_and(|before| *before != now) {
+            self.interfaces = Some(now);
+            self.update_listeners().await;
+        }
+    }
+
+    async fn update_listeners(&mut self) {
+        let desired = Desired::resolve(&self.settings, &self.apps, self.interfaces.as_ref());
+        if let Ok(plan) = self.listeners.plan(desired, OnFailure::Wait)
             && self.listeners.commit(plan, &self.settings, &self.apps).await
         {
             systemd::ready(&self.listeners.summary());
-            has_changed = true;
-        }
-        if has_changed {
             self.review_connections();
         }
     }
@@ -139,17 +135,4 @@ impl Daemon {
             info!("cut {cut} connections of peers that are no longer allowed");
         }
     }
-}
-
-/// Gives `next` the running values of the keys that cannot change, and names those that differed.
-fn keep_fixed_keys(running: &Settings, next: &mut Settings) -> Vec<String> {
-    fn keep<T: Clone + PartialEq>(name: &str, running: &T, next: &mut T) -> Option<String> {
-        (std::mem::replace(next, running.clone()) != *running).then(|| name.to_owned())
-    }
-    let kept = [
-        keep("threads", &running.threads, &mut next.threads),
-        keep("control_socket", &running.control_socket, &mut next.control_socket),
-        keep("log_format", &running.log_format, &mut next.log_format),
-    ];
-    kept.into_iter().flatten().collect()
 }

@@ -1,13 +1,25 @@
-//! What the control socket and the metrics listener ask of the daemon's main task.
+//! What the control socket, the metrics listener and the lanes ask of the daemon's main task.
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::loaded::Loaded;
 use super::report::DaemonReport;
 use crate::control::status::ReloadReport;
+use crate::sys::interfaces::Interfaces;
 
 pub enum DaemonCommand {
     Report(oneshot::Sender<DaemonReport>),
+    Ping(oneshot::Sender<()>),
     Reload(oneshot::Sender<ReloadReport>),
+    /// A reload's files have been read. Without them, the report says why.
+    FinishReload(Box<(ReloadReport, Option<Loaded>)>),
+    FollowInterfaces(Interfaces),
+}
+
+/// Whether the main task answers.
+pub async fn is_serving(commands: &mpsc::Sender<DaemonCommand>) -> bool {
+    let (reply, answer) = oneshot::channel();
+    commands.send(DaemonCommand::Ping(reply)).await.is_ok() && answer.await.is_ok()
 }
 
 /// `None` once the daemon is stopping.

@@ -4,17 +4,24 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::command::{self, DaemonCommand};
+use super::report::StatusLimits;
 use crate::control::client::TIME_LIMIT;
+
+/// Each takes one of the daemon's reserved descriptors. Further callers wait in the socket's queue.
+const MAX_CONNECTIONS: usize = 16;
+/// A caller that says nothing must not keep its place for long.
+const COMMAND_TIME: Duration = Duration::from_secs(3);
 
 /// Dropping it closes the socket and removes its file.
 pub(super) struct ControlSocket {
@@ -27,9 +34,16 @@ impl ControlSocket {
         let listener =
             bind(path).map_err(|error| format!("cannot open the control socket {}: {error}", path.display()))?;
         let task = tokio::spawn(async move {
-            loop {
+            let (places, limits) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), StatusLimits::new());
+            while let Ok(place) = places.clone().acquire_owned().await {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(timeout(TIME_LIMIT, serve(stream, commands.clone())))),
+                    Ok((stream, _)) => {
+                        let serving = timeout(TIME_LIMIT, serve(stream, commands.clone(), limits.clone()));
+                        tokio::spawn(async move {
+                            let _ = serving.await;
+                            drop(place);
+                        });
+                    }
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -60,20 +74,23 @@ fn bind(path: &Path) -> io::Result<UnixListener> {
     socket.bind(&SockAddr::unix(path)?)?;
     // Nobody can connect before `listen`, so there is no moment in which others could.
     fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-    socket.listen(16)?;
+    socket.listen(128)?;
     UnixListener::from_std(socket.into())
 }
 
-async fn serve(mut stream: UnixStream, commands: mpsc::Sender<DaemonCommand>) -> Option<()> {
+async fn serve(mut stream: UnixStream, commands: mpsc::Sender<DaemonCommand>, limits: StatusLimits) -> Option<()> {
     let caller = stream.peer_cred().ok()?.uid();
     if caller != 0 && caller != rustix::process::geteuid().as_raw() {
         return None;
     }
     let mut line = String::new();
-    BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut line).await.ok()?;
+    timeout(COMMAND_TIME, BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut line))
+        .await
+        .ok()?
+        .ok()?;
     let answer = match line.trim() {
-        "health" => serde_json::to_vec(&command::ask_for_report(&commands).await.map(|_| true)?),
-        "status" => serde_json::to_vec(&command::ask_for_report(&commands).await?.into_status().await),
+        "health" => serde_json::to_vec(&command::is_serving(&commands).await.then_some(true)?),
+        "status" => serde_json::to_vec(&command::ask_for_report(&commands).await?.into_status(&limits).await),
         "reload" => {
             let (reply, report) = oneshot::channel();
             commands.send(DaemonCommand::Reload(reply)).await.ok()?;

@@ -17,14 +17,14 @@ pub enum OnFailure {
     Wait,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum BindTarget {
     Address(SocketAddr),
     /// By `FileDescriptorName`. It may stand for several sockets.
     Activated(String),
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct DesiredListener {
     pub owner: Owner,
     pub listen: Listen,
@@ -32,7 +32,7 @@ pub struct DesiredListener {
 }
 
 /// An entry of `listen` that is not being served, and why.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Waiting {
     pub owner: Owner,
     pub text: String,
@@ -45,18 +45,19 @@ pub struct Desired {
 }
 
 impl Desired {
-    pub fn resolve(settings: &Settings, apps: &[AppRuntime]) -> Result<Self, String> {
-        let of_apps = settings.apps.iter().flat_map(|app| app.listen.iter().map(|listen| (Some(&app.name), listen)));
-        let entries: Vec<_> = of_apps.chain(settings.metrics_listen.iter().map(|listen| (None, listen))).collect();
-        let needs_interfaces = entries.iter().any(|(_, listen)| match listen {
-            Listen::Address(address) => can_vanish(address.ip()),
-            other => matches!(other, Listen::Interface { .. }),
-        });
-        let interfaces = if needs_interfaces { Interfaces::read() } else { Ok(Interfaces::default()) };
-        let interfaces = interfaces.map_err(|error| format!("cannot list the network interfaces: {error}"))?;
-
+    /// `interfaces` may be `None` unless [`needs_interfaces`].
+    pub fn resolve(settings: &Settings, apps: &[AppRuntime], interfaces: Option<&Interfaces>) -> Self {
+        let none = Interfaces::default();
+        let interfaces = interfaces.unwrap_or(&none);
+        // Each entry comes with the apps whose peers it serves.
+        let of_apps = settings
+            .apps
+            .iter()
+            .zip(apps.chunks(1))
+            .flat_map(|(app, served)| app.listen.iter().map(move |listen| (Some(&app.name), served, listen)));
         let mut desired = Self::default();
-        for (owner, listen) in entries {
+        for (owner, served, listen) in of_apps.chain(settings.metrics_listen.iter().map(|listen| (None, apps, listen)))
+        {
             let mut wait = |text| desired.waiting.push(Waiting { owner: owner.cloned(), text });
             let targets = match listen {
                 Listen::Systemd(name) => vec![BindTarget::Activated(name.clone())],
@@ -67,9 +68,8 @@ impl Desired {
                     vec![BindTarget::Address(*address)]
                 }
                 Listen::Interface { name, port } => {
-                    let owners = apps.iter().filter(|runtime| owner.is_none_or(|name| name == runtime.name()));
                     let is_useful =
-                        |ip: &IpAddr| owners.clone().any(|runtime| runtime.listener.allow.has_family_of(*ip));
+                        |ip: &IpAddr| served.iter().any(|runtime| runtime.listener.allow.has_family_of(*ip));
                     let addresses: Vec<_> = interfaces.of(name).into_iter().filter(is_useful).collect();
                     if addresses.is_empty() {
                         let others = format!("interfaces with an address: {}", text::list(interfaces.names()));
@@ -84,8 +84,15 @@ impl Desired {
                 target,
             }));
         }
-        Ok(desired)
+        desired
     }
+}
+
+pub fn needs_interfaces(settings: &Settings) -> bool {
+    settings.apps.iter().flat_map(|app| &app.listen).chain(&settings.metrics_listen).any(|listen| match listen {
+        Listen::Address(address) => can_vanish(address.ip()),
+        other => matches!(other, Listen::Interface { .. }),
+    })
 }
 
 pub fn missing(address: SocketAddr) -> String {

@@ -4,14 +4,18 @@ use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
-use tracing::{info, warn};
+use tokio::sync::Notify;
+use tracing::warn;
 
-use crate::policy::peers::NetSet;
-use crate::settings::{Fault, allow_file, values};
+use crate::settings::Fault;
+use crate::sync::lock;
+use crate::text;
 
+/// How long the daemon waits for a pipe to be written, and how long a read may take before `status` reports it.
+pub const READ_LIMIT: Duration = Duration::from_secs(5);
 /// A file must have rested this long by its second read.
 const SETTLE: Duration = Duration::from_millis(500);
 
@@ -30,110 +34,128 @@ fn stamp(path: &Path) -> Result<Stamp, ErrorKind> {
     Ok(Stamp { identity, changed, modified: meta.modified().unwrap_or(SystemTime::UNIX_EPOCH) })
 }
 
-#[derive(Clone, Default)]
-pub struct Followed {
-    paths: Vec<PathBuf>,
-    seen: Vec<Result<Stamp, ErrorKind>>,
-    /// Why the files as they are now cannot be used.
-    pub problem: Option<Fault>,
+type Stamps = Vec<Result<Stamp, ErrorKind>>;
+
+/// The half of a followed file that touches the disk, and so runs in a lane.
+pub trait Check: Send + Sync {
+    /// Reads the files if they have changed. It first waits for any other check of them.
+    fn check(&self);
+
+    /// How long the check that is under way has taken.
+    fn busy_for(&self) -> Option<Duration>;
 }
 
-impl Followed {
-    /// Takes the files as they are now for known. Call it before loading them, so that no change is missed.
-    pub fn known(paths: Vec<PathBuf>) -> Self {
-        Self { seen: paths.iter().map(|path| stamp(path)).collect(), paths, problem: None }
-    }
+struct Checker<T> {
+    paths: Vec<PathBuf>,
+    load: Box<dyn Fn() -> Result<T, Fault> + Send + Sync>,
+    /// Locked for a whole check, so the main task never touches it.
+    seen: Mutex<Stamps>,
+    busy_since: Mutex<Option<Instant>>,
+    /// What the latest change gave, until the main task takes it.
+    change: Mutex<Option<Result<T, Fault>>>,
+    changed: Arc<Notify>,
+}
 
-    fn stamps(&self) -> Vec<Result<Stamp, ErrorKind>> {
+impl<T: PartialEq> Checker<T> {
+    fn stamps(&self) -> Stamps {
         self.paths.iter().map(|path| stamp(path)).collect()
     }
 
-    /// What the files hold, if they have changed and two reads agree. A fault is logged, followed by `consequence`.
-    pub async fn changed<T, F>(&mut self, load: F, consequence: &str) -> Option<T>
-    where
-        T: PartialEq + Send + 'static,
-        F: Fn() -> Result<T, Fault> + Send + 'static,
-    {
+    /// What the files hold, if they have changed and two reads agree.
+    fn read_change(&self, seen: &mut Stamps) -> Option<Result<T, Fault>> {
         let stamps = self.stamps();
-        if stamps == self.seen {
+        if stamps == *seen {
             return None;
         }
         let age = |stamp: &Stamp| stamp.modified.elapsed().unwrap_or_default();
         let pause = stamps.iter().flatten().map(|stamp| SETTLE.saturating_sub(age(stamp))).max().unwrap_or_default();
-        let read_twice = move || {
-            let first = load();
-            std::thread::sleep(pause);
-            (first == load()).then_some(first)
-        };
-        let loaded = tokio::task::spawn_blocking(read_twice).await.ok()??;
+        let first = (self.load)();
+        std::thread::sleep(pause);
+        if first != (self.load)() {
+            return None;
+        }
         // A file that is rewritten all the time with the same text still counts, but is looked at again.
         if self.stamps() == stamps {
-            self.seen = stamps;
+            *seen = stamps;
         }
+        Some(first)
+    }
+}
+
+impl<T: PartialEq + Send> Check for Checker<T> {
+    fn check(&self) {
+        let mut seen = lock(&self.seen);
+        *lock(&self.busy_since) = Some(Instant::now());
+        let change = text::with_pipe_limit(READ_LIMIT, || self.read_change(&mut seen));
+        *lock(&self.busy_since) = None;
+        if change.is_some() {
+            *lock(&self.change) = change;
+            self.changed.notify_one();
+        }
+    }
+
+    fn busy_for(&self) -> Option<Duration> {
+        lock(&self.busy_since).map(|since| since.elapsed())
+    }
+}
+
+/// The main task's half of a followed file, or of a pair that is loaded together.
+pub struct Followed<T> {
+    checker: Arc<Checker<T>>,
+    problem: Option<Fault>,
+}
+
+impl<T: PartialEq + Send + 'static> Followed<T> {
+    /// Its first check counts as a change. `changed` is notified of each one.
+    pub fn new(
+        paths: Vec<PathBuf>,
+        changed: &Arc<Notify>,
+        load: impl Fn() -> Result<T, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let checker = Checker {
+            paths,
+            load: Box::new(load),
+            seen: Mutex::default(),
+            busy_since: Mutex::default(),
+            change: Mutex::default(),
+            changed: changed.clone(),
+        };
+        Self { checker: Arc::new(checker), problem: None }
+    }
+
+    /// Loads the files as they are now, so that only a later change counts. It blocks.
+    pub fn load(&self) -> Result<T, Fault> {
+        *lock(&self.checker.seen) = self.checker.stamps();
+        (self.checker.load)()
+    }
+
+    pub fn checker(&self) -> Arc<dyn Check> {
+        self.checker.clone()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.checker.paths[0]
+    }
+
+    /// The new content that a check has found, if any. A fault is logged, followed by `consequence`.
+    pub fn take_change(&mut self, consequence: &str) -> Option<T> {
+        let loaded = lock(&self.checker.change).take()?;
         let before = std::mem::replace(&mut self.problem, loaded.as_ref().err().cloned());
         if let Some(fault) = self.problem.as_ref().filter(|_| self.problem != before) {
             warn!("{fault}; {consequence}");
         }
         loaded.ok()
     }
-}
 
-#[derive(Clone, Default)]
-pub struct AllowFile {
-    /// The last good one.
-    pub list: Arc<NetSet>,
-    followed: Followed,
-}
-
-impl AllowFile {
-    /// For new settings. One file's peers must not stay on under another's name, nor be cut for a misspelt path.
-    pub async fn successor(&self, path: Option<&Path>) -> Result<Self, String> {
-        let Some(path) = path else { return Ok(Self::default()) };
-        if self.path() == Some(path) {
-            let mut same = self.clone();
-            same.follow().await;
-            return Ok(same);
-        }
-        let followed = Followed { paths: vec![path.to_owned()], ..Followed::default() };
-        let mut next = Self { followed, list: self.list.clone() };
-        match next.read_change().await {
-            Some(list) => _ = next.adopt(list),
-            None if self.list.nets().is_empty() => {}
-            None => {
-                let changing = || format!("{} is being written; try again", path.display());
-                return Err(next.problem().map_or_else(changing, |fault| fault.to_string()));
-            }
-        }
-        Ok(next)
-    }
-
-    /// Returns whether the list changed.
-    pub async fn follow(&mut self) -> bool {
-        self.read_change().await.is_some_and(|list| self.adopt(list))
-    }
-
+    /// Why the files as they are now cannot be used.
     pub fn problem(&self) -> Option<Fault> {
-        self.followed.problem.clone()
-    }
-
-    fn path(&self) -> Option<&Path> {
-        self.followed.paths.first().map(PathBuf::as_path)
-    }
-
-    async fn read_change(&mut self) -> Option<NetSet> {
-        let path = self.path()?.to_owned();
-        let consequence = format!("allow_file keeps its last good list, of {} entries", self.list.nets().len());
-        let load = move || allow_file::read(&path).map_err(allow_file::Unusable::into_fault);
-        self.followed.changed(load, &consequence).await
-    }
-
-    fn adopt(&mut self, list: NetSet) -> bool {
-        let Some(path) = self.path().filter(|_| list != *self.list) else { return false };
-        info!("{} now allows {} entries", path.display(), list.nets().len());
-        if let Some(fault) = values::means_everyone(&list) {
-            warn!("{}: {fault}", path.display());
-        }
-        self.list = Arc::new(list);
-        true
+        let Some(taken) = self.checker.busy_for().filter(|taken| *taken > READ_LIMIT) else {
+            return self.problem.clone();
+        };
+        let paths = text::list(self.checker.paths.iter().map(|path| path.display()));
+        Some(Fault::new(
+            format!("reading {paths} has taken {} s so far", taken.as_secs()),
+            "check the disk or the mount",
+        ))
     }
 }

@@ -1,6 +1,6 @@
 //! The set of listening sockets. A change is planned, which may fail, and then committed, which cannot.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use super::app_runtime::AppRuntime;
 use super::command::DaemonCommand;
 use super::desired::{BindTarget, Desired, DesiredListener, OnFailure, Owner, Waiting, missing};
 use super::metrics_server::MetricsServer;
-use super::sockets::{Sockets, fits};
+use super::sockets::{Sockets, grouped};
 use crate::proxy::listener::Registry;
 use crate::proxy::snapshot::Listener;
-use crate::settings::Settings;
+use crate::settings::{MAX_SHOWN, Settings};
 use crate::sys::systemd::{self, Inherited};
 use crate::text;
 
@@ -35,6 +35,7 @@ struct OpenListener {
 pub struct ListenerPlan {
     acceptors: Vec<(DesiredListener, Arc<Acceptor>)>,
     waiting: Vec<Waiting>,
+    has_failed_binds: bool,
 }
 
 impl ListenerPlan {
@@ -46,6 +47,7 @@ impl ListenerPlan {
 pub struct Listeners {
     open: Vec<OpenListener>,
     waiting: Vec<Waiting>,
+    has_failed_binds: bool,
     address_changes: AddressChanges,
     sockets: Sockets,
     next_id: u64,
@@ -59,6 +61,7 @@ impl Listeners {
         Self {
             open: Vec::new(),
             waiting: Vec::new(),
+            has_failed_binds: false,
             address_changes: AddressChanges::default(),
             sockets,
             next_id: 0,
@@ -72,15 +75,35 @@ impl Listeners {
         Desired { listeners, mut waiting }: Desired,
         on_failure: OnFailure,
     ) -> Result<ListenerPlan, String> {
-        let mut acceptors: Vec<(DesiredListener, Arc<Acceptor>)> = Vec::new();
+        let open = grouped(self.open.iter().map(|open| (&open.desired.target, &open.acceptor)));
+        let bound = self.open.iter().filter(|open| open.stored_as.is_some());
+        let opener = self.sockets.opener(&listeners, bound.map(|open| (open.acceptor.address, open.acceptor.socket())));
+        // The acceptors that are open there already, or else new ones.
+        let mut acceptors_for = |target: &BindTarget| -> io::Result<Vec<Arc<Acceptor>>> {
+            let fitting = open.get(target).into_iter().flatten().filter(|open| opener.fits(open.socket(), target));
+            let kept: Vec<_> = fitting.map(|&acceptor| acceptor.clone()).collect();
+            if !kept.is_empty() {
+                return Ok(kept);
+            }
+            let make = |socket| {
+                self.next_id += 1;
+                Acceptor::new(self.next_id, socket, self.registry.clone()).map(Arc::new)
+            };
+            opener.open(target)?.into_iter().map(make).collect()
+        };
+
+        let (mut acceptors, mut has_failed_binds) = (Vec::new(), false);
+        let mut owners: HashMap<&BindTarget, &Owner> = HashMap::new();
+        let mut reported: HashSet<_> = waiting.iter().cloned().collect();
         for desired in &listeners {
-            let opened = match acceptors.iter().find(|(other, _)| other.target == desired.target) {
-                Some((other, _)) if other.owner == desired.owner => continue,
+            let opened = match owners.get(&desired.target) {
+                Some(&owner) if *owner == desired.owner => continue,
                 Some(_) => Err(io::Error::other("another app has this address")),
-                None => self.acceptors_for(&desired.target, &listeners),
+                None => acceptors_for(&desired.target),
             };
             let text = match (opened, &desired.target) {
                 (Ok(opened), _) => {
+                    owners.insert(&desired.target, &desired.owner);
                     acceptors.extend(opened.into_iter().map(|acceptor| (desired.clone(), acceptor)));
                     continue;
                 }
@@ -91,49 +114,35 @@ impl Listeners {
                 (Err(error), _) => return Err(explain(desired, &error)),
             };
             let entry = Waiting { owner: desired.owner.clone(), text };
-            if !waiting.contains(&entry) {
+            has_failed_binds = true;
+            if reported.insert(entry.clone()) {
                 waiting.push(entry);
             }
         }
-        Ok(ListenerPlan { acceptors, waiting })
+        Ok(ListenerPlan { acceptors, waiting, has_failed_binds })
     }
 
-    /// The acceptors that are open there already, or else new ones.
-    fn acceptors_for(&mut self, target: &BindTarget, listeners: &[DesiredListener]) -> io::Result<Vec<Arc<Acceptor>>> {
-        let open = self
-            .open
-            .iter()
-            .filter(|open| open.desired.target == *target && fits(open.acceptor.socket(), target, listeners));
-        let open: Vec<_> = open.map(|open| open.acceptor.clone()).collect();
-        if !open.is_empty() {
-            return Ok(open);
-        }
-        let bound =
-            self.open.iter().filter(|open| open.stored_as.is_some()).map(|open| open.acceptor.socket()).collect();
-        let sockets = self.sockets.open(target, listeners, bound)?;
-        let make = |socket| {
-            self.next_id += 1;
-            Acceptor::new(self.next_id, socket, self.registry.clone()).map(Arc::new)
-        };
-        sockets.into_iter().map(make).collect()
+    /// Whether a new plan could open more, even if the settings and the interfaces are the same.
+    pub fn has_failed_binds(&self) -> bool {
+        self.has_failed_binds
     }
 
     /// Returns whether anything opened, closed or began to wait.
     pub async fn commit(
         &mut self,
-        ListenerPlan { acceptors, waiting }: ListenerPlan,
+        ListenerPlan { acceptors, waiting, has_failed_binds }: ListenerPlan,
         settings: &Settings,
         apps: &[AppRuntime],
     ) -> bool {
-        let mut before = std::mem::take(&mut self.open);
+        let mut before: BTreeMap<_, _> = self.open.drain(..).map(|open| (open.acceptor.id, open)).collect();
+        let services = self.services(apps);
         let mut news = Vec::new();
         for (desired, acceptor) in acceptors {
-            let kept =
-                before.iter().position(|open| open.acceptor.id == acceptor.id).map(|index| before.swap_remove(index));
+            let kept = before.remove(&acceptor.id);
             if kept.as_ref().is_none_or(|kept| kept.desired.owner != desired.owner) {
                 news.push((desired.owner.clone(), acceptor.address));
             }
-            acceptor.set_service(self.service(&desired.owner, apps));
+            acceptor.set_service(services.get(&desired.owner.as_deref()).cloned());
             let (task, stored_as) = kept.map(|kept| (kept.task, kept.stored_as)).unwrap_or_else(|| {
                 let stored_as = matches!(desired.target, BindTarget::Address(_))
                     .then(|| systemd::store(acceptor.socket(), acceptor.address));
@@ -144,35 +153,44 @@ impl Listeners {
         let has_changed = !news.is_empty() || !before.is_empty() || waiting != self.waiting;
 
         let inherited = std::mem::take(&mut self.sockets.stored).into_iter().map(|(name, _)| name);
-        for name in inherited.chain(before.iter().filter_map(|open| open.stored_as.clone())) {
-            if !self.open.iter().any(|open| open.stored_as.as_ref() == Some(&name)) {
+        let in_use: HashSet<_> = self.open.iter().filter_map(|open| open.stored_as.as_ref()).collect();
+        for name in inherited.chain(before.values().filter_map(|open| open.stored_as.clone())) {
+            if !in_use.contains(&name) {
                 systemd::unstore(&name);
             }
         }
-        for open in before {
+        for open in before.into_values() {
             info!(app = open.desired.owner, "no longer listening on {}", open.acceptor.address);
             open.close().await;
         }
+        let by_name: HashMap<_, _> = settings.apps.iter().map(|app| (&app.name, &**app)).collect();
         for (owner, address) in news {
-            announce(settings, &owner, address);
+            announce(settings, owner.and_then(|name| by_name.get(&name).copied()), address);
         }
-        for Waiting { owner, text } in waiting.iter().filter(|entry| !self.waiting.contains(entry)) {
+        let known: HashSet<_> = self.waiting.iter().collect();
+        let mut unknown = waiting.iter().filter(|entry| !known.contains(entry));
+        for Waiting { owner, text } in unknown.by_ref().take(MAX_SHOWN) {
             warn!(app = owner, "{text}");
         }
-        self.waiting = waiting;
+        if let count @ 1.. = unknown.count() {
+            warn!("{count} more listeners are waiting; `doctor` and `status` list them");
+        }
+        (self.waiting, self.has_failed_binds) = (waiting, has_failed_binds);
         self.address_changes.observe(self.open.iter().map(|open| &open.desired));
         has_changed
     }
 
-    fn service(&self, owner: &Owner, apps: &[AppRuntime]) -> Option<Service> {
-        let Some(name) = owner else { return Some(Service::Metrics(self.metrics.admitting(apps))) };
-        apps.iter().find(|runtime| runtime.name() == name).map(|runtime| Service::App(runtime.listener.clone()))
+    /// By the name of the owner.
+    fn services<'a>(&self, apps: &'a [AppRuntime]) -> HashMap<Option<&'a str>, Service> {
+        let of_apps = apps.iter().map(|runtime| (Some(runtime.name()), Service::App(runtime.listener.clone())));
+        of_apps.chain([(None, Service::Metrics(self.metrics.admitting(apps)))]).collect()
     }
 
     /// From now on, new connections get these apps' snapshots.
     pub fn point_at(&self, apps: &[AppRuntime]) {
+        let services = self.services(apps);
         for open in &self.open {
-            open.acceptor.set_service(self.service(&open.desired.owner, apps));
+            open.acceptor.set_service(services.get(&open.desired.owner.as_deref()).cloned());
         }
     }
 
@@ -189,25 +207,28 @@ impl Listeners {
         self.open.iter().filter_map(|open| Some((open.acceptor.id, open.acceptor.listener()?))).collect()
     }
 
-    pub fn addresses(&self, owner: Option<&String>) -> Vec<SocketAddr> {
-        self.open.iter().filter(|open| open.desired.owner.as_ref() == owner).map(|open| open.acceptor.address).collect()
+    /// By the name of the owner.
+    pub fn addresses(&self) -> HashMap<Option<&str>, Vec<SocketAddr>> {
+        grouped(self.open.iter().map(|open| (open.desired.owner.as_deref(), open.acceptor.address)))
     }
 
-    pub fn waiting(&self, app: &String) -> Vec<String> {
-        self.waiting.iter().filter(|entry| entry.owner.as_ref() == Some(app)).map(|n| n.text.clone()).collect()
+    /// By the name of the owner.
+    pub fn waiting(&self) -> HashMap<Option<&str>, Vec<String>> {
+        grouped(self.waiting.iter().map(|entry| (entry.owner.as_deref(), entry.text.clone())))
     }
 
     pub fn all_waiting(&self) -> impl Iterator<Item = String> {
         self.waiting.iter().map(|entry| entry.text.clone())
     }
 
-    /// One line for `systemctl status`.
+    /// One line for `systemctl status`. It is kept short, since systemd ignores a message of over 4 KiB, readiness and all.
     pub fn summary(&self) -> String {
         let name = |open: &OpenListener| {
             format!("{} on {}", open.desired.owner.as_deref().unwrap_or("metrics"), open.acceptor.address)
         };
         let serving = (!self.open.is_empty()).then(|| format!("serving {}", text::list(self.open.iter().map(name))));
-        serving.into_iter().chain(self.all_waiting()).collect::<Vec<_>>().join("; ")
+        let line = serving.into_iter().chain(self.all_waiting()).collect::<Vec<_>>().join("; ");
+        text::shorten(&line, 1000).into_owned()
     }
 }
 

@@ -30,13 +30,18 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 pub struct MetricsServer {
     commands: mpsc::Sender<DaemonCommand>,
     scrapes: Arc<Semaphore>,
-    lists: Vec<AllowList>,
+    lists: Arc<[AllowList]>,
     refusals: Arc<Mutex<Throttle>>,
 }
 
 impl MetricsServer {
     pub(super) fn new(commands: mpsc::Sender<DaemonCommand>) -> Self {
-        Self { commands, scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)), lists: Vec::new(), refusals: Arc::default() }
+        Self {
+            commands,
+            scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)),
+            lists: Arc::default(),
+            refusals: Arc::default(),
+        }
     }
 
     pub fn admitting(&self, apps: &[AppRuntime]) -> Self {
@@ -73,9 +78,11 @@ async fn answer(
     if !matches!(head.method, Method::GET | Method::HEAD) || !matches!(path, "/metrics" | "/healthz") {
         return Ok(plain_text(StatusCode::NOT_FOUND, "try GET /metrics or GET /healthz\n".into()));
     }
+    if path == "/healthz" && command::is_serving(commands).await {
+        return Ok(plain_text(StatusCode::OK, "ok\n".into()));
+    }
     Ok(match command::ask_for_report(commands).await {
         None => plain_text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
-        Some(_) if path == "/healthz" => plain_text(StatusCode::OK, "ok\n".into()),
         Some(report) => {
             let mut response = plain_text(StatusCode::OK, report.into_metrics());
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(metrics::CONTENT_TYPE));

@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod address_changes;
+mod allow_file;
 mod announce;
 mod app_runtime;
 mod apply;
@@ -9,8 +10,12 @@ mod command;
 mod control_server;
 mod desired;
 mod followed;
+mod lane;
 mod listeners;
+mod loaded;
 mod metrics_server;
+mod polling;
+mod reload;
 mod report;
 mod run;
 mod sockets;

@@ -1,13 +1,61 @@
 //! What the daemon says of itself, for `status` and the metrics.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::followed::READ_LIMIT;
+use super::lane::Lane;
 use crate::control::status::Status;
 use crate::notice::as_lines;
 use crate::observe::metrics;
 use crate::proxy::snapshot::App;
-use crate::proxy::upstream::connector;
+use crate::proxy::upstream::{Cause, Failure, connector};
 use crate::settings::{Files, Invalid, Settings, Sources, notices, print};
+use crate::text;
+
+/// Each probe takes one of the daemon's reserved descriptors.
+const MAX_PROBES: usize = 16;
+/// No probe begins later than this, so that the answer comes before the client gives up.
+const PROBING_TIME: Duration = Duration::from_secs(5);
+const SETTINGS_TIME: Duration = Duration::from_secs(2);
+
+/// The limits that all `status` requests share.
+#[derive(Clone)]
+pub struct StatusLimits {
+    probes: Arc<Semaphore>,
+    settings: Lane,
+}
+
+impl StatusLimits {
+    pub fn new() -> Self {
+        Self { probes: Arc::new(Semaphore::new(MAX_PROBES)), settings: Lane::new("status", 1) }
+    }
+
+    async fn probe_all(&self, apps: Vec<Arc<App>>) -> Vec<Result<(), Failure>> {
+        let deadline = Instant::now() + PROBING_TIME;
+        let mut probes = Vec::new();
+        for app in apps {
+            let turn = timeout_at(deadline, self.probes.clone().acquire_owned()).await;
+            probes.push(turn.ok().filter(|_| Instant::now() < deadline).map(|turn| {
+                tokio::spawn(async move {
+                    let _turn = turn;
+                    connector::probe(&app.settings).await
+                })
+            }));
+        }
+        let mut results = Vec::new();
+        for probe in probes {
+            results.push(match probe {
+                Some(probe) => probe.await.unwrap_or_else(|error| Err(Cause::Overloaded.because(error))),
+                None => Err(Cause::Overloaded.because("the apps before it took too long to answer")),
+            });
+        }
+        results
+    }
+}
 
 /// The status, less what takes time to find out.
 pub struct DaemonReport {
@@ -19,19 +67,21 @@ pub struct DaemonReport {
 }
 
 impl DaemonReport {
-    /// Tries each app, all at once, and reads the settings again.
-    pub async fn into_status(mut self) -> Status {
-        let probe = |app: Arc<App>| tokio::spawn(async move { connector::probe(&app.settings).await });
-        let probes: Vec<_> = self.apps.into_iter().map(probe).collect();
-        for (app, probe) in self.status.apps.iter_mut().zip(probes) {
-            let probed = probe.await.map_err(|error| error.to_string());
-            app.upstream_error = probed.and_then(|probed| probed.map_err(|failure| failure.detail)).err();
-            app.upstream_up = app.upstream_error.is_none();
+    /// Tries each app, and reads the settings again.
+    pub async fn into_status(mut self, limits: &StatusLimits) -> Status {
+        let compare = move || text::with_pipe_limit(READ_LIMIT, || changed_keys(&self.sources, &self.settings));
+        let (probed, compared) =
+            tokio::join!(limits.probe_all(self.apps), timeout(SETTINGS_TIME, limits.settings.run(compare)));
+        for (app, probed) in self.status.apps.iter_mut().zip(probed) {
+            app.upstream_up = probed.is_ok();
+            app.upstream_untried = probed.as_ref().is_err_and(|failure| failure.cause == Cause::Overloaded);
+            app.upstream_error = probed.err().map(|failure| failure.detail);
         }
-        match tokio::task::spawn_blocking(move || changed_keys(&self.sources, &self.settings)).await {
-            Ok(Ok(keys)) => self.status.changed_keys = keys,
-            Ok(Err(Invalid(errors))) => self.status.config_problem = Some(as_lines(&notices(&errors))),
-            Err(_) => {}
+        match compared {
+            Ok(Ok(Ok(keys))) => self.status.changed_keys = keys,
+            Ok(Ok(Err(Invalid(errors)))) => self.status.config_problem = Some(as_lines(&notices(&errors))),
+            Ok(Err(error)) => self.status.config_problem = Some(format!("cannot read the settings: {error}")),
+            Err(_) => self.status.config_problem = Some("cannot read the settings in time; check their disk".into()),
         }
         self.status
     }

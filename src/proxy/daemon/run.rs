@@ -7,10 +7,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
+use super::allow_file::AllowFile;
 use super::command::DaemonCommand;
 use super::control_server::ControlSocket;
-use super::followed::AllowFile;
+use super::followed::READ_LIMIT;
+use super::lane::Lane;
 use super::listeners::Listeners;
+use super::loaded::Loaded;
+use super::polling::Pollers;
 use super::state::Daemon;
 use crate::control::status::Reloads;
 use crate::observe::log::Log;
@@ -19,15 +23,17 @@ use crate::proxy::listener::{Registry, ReloadAction};
 use crate::settings::{Settings, Sources, keys};
 use crate::sys::systemd::{self, Inherited};
 use crate::sys::ticker::Ticker;
-use crate::sys::{limits, raw};
+use crate::sys::{limits, raw, resolver};
+use crate::text;
 
-/// Files and interfaces are looked at this often. It is also the only wake-up of an idle proxy.
+/// Files and interfaces are looked at this often. An idle proxy wakes for nothing else.
 const TICK: Duration = Duration::from_secs(2);
 
 /// Serves until a signal says to stop. The error is why it could not start, or did not finish its drain.
 pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
     let inherited = Inherited::take();
     raw::keep_buffers_warm();
+    resolver::prepare();
     let capacity = limits::raise_for_connections();
     let rust_log = sources.environment.get("RUST_LOG").filter(|_| !sources.is_given(&keys::LOG_LEVEL));
     let log = Log::start(settings.log_format, settings.log_level, rust_log.map(String::as_str))
@@ -40,7 +46,7 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
     if let Some(threads) = settings.threads {
         builder.worker_threads(threads);
     }
-    builder.enable_all().thread_name("worker").max_blocking_threads(8).thread_keep_alive(Duration::from_secs(1));
+    builder.enable_all().thread_name("worker");
     // Tasks run in the order that they woke, so in a large batch a request leaves the cache between its steps.
     builder.max_io_events_per_tick(16);
     let runtime = builder.build().map_err(|error| format!("cannot start the runtime: {error}"))?;
@@ -58,23 +64,26 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
         registry,
         capacity,
         reloads: Reloads::default(),
+        reloading: None,
+        reload_lane: Lane::new("reload", 1),
+        pollers: Pollers::new(),
+        files_changed: Arc::default(),
+        interfaces: None,
+        commands,
         started: Instant::now(),
         activity: (0, 2),
     };
-    let result = runtime.block_on(daemon.serve(commands, inbox));
+    let result = runtime.block_on(daemon.serve(inbox));
     runtime.shutdown_timeout(Duration::from_millis(200));
     log.flush();
     result
 }
 
 impl Daemon {
-    async fn serve(
-        mut self,
-        commands: mpsc::Sender<DaemonCommand>,
-        mut inbox: mpsc::Receiver<DaemonCommand>,
-    ) -> Result<(), String> {
+    async fn serve(mut self, mut inbox: mpsc::Receiver<DaemonCommand>) -> Result<(), String> {
         let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
         let mut hangup = listen_for(SignalKind::hangup())?;
+        raw::hold_hangups(false);
         let (mut terminate, mut interrupt) =
             (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
         let mut stop = async || {
@@ -84,23 +93,33 @@ impl Daemon {
         let period = watchdog.map_or(TICK, |period| (period / 3).clamp(Duration::from_millis(10), TICK));
         let ticker = Ticker::new(period).map_err(|error| format!("cannot start a timer: {error}"))?;
 
-        let control =
-            self.settings.control_socket.as_ref().map(|path| ControlSocket::open(path, commands)).transpose()?;
-        Box::pin(self.apply(None)).await?;
+        let control = self
+            .settings
+            .control_socket
+            .as_ref()
+            .map(|path| ControlSocket::open(path, self.commands.clone()))
+            .transpose()?;
+        let (settings, changed) = (self.settings.clone(), self.files_changed.clone());
+        let read = move || text::with_pipe_limit(READ_LIMIT, || Loaded::read(settings, None, &changed));
+        let loaded = tokio::select! {
+            () = stop() => return Ok(()),
+            loaded = self.reload_lane.run(read) => loaded.map_err(|error| format!("cannot read the files: {error}"))??,
+        };
+        Box::pin(self.apply(loaded)).await?;
+        let files_changed = self.files_changed.clone();
         loop {
             tokio::select! {
                 () = stop() => break,
-                _ = hangup.recv() => drop(Box::pin(self.reload()).await),
-                Some(request) = inbox.recv() => match request {
-                    DaemonCommand::Report(reply) => drop(reply.send(self.report())),
-                    DaemonCommand::Reload(reply) => drop(reply.send(Box::pin(self.reload()).await)),
-                },
+                _ = hangup.recv() => self.request_reload(None),
+                () = files_changed.notified() => Box::pin(self.follow_files()).await,
+                Some(command) = inbox.recv() => Box::pin(self.obey(command)).await,
                 () = ticker.tick() => {
                     // From a worker, so that a stuck runtime starves the watchdog.
                     if watchdog.is_some() {
                         tokio::spawn(async { systemd::feed_watchdog() });
                     }
-                    Box::pin(self.follow()).await;
+                    Box::pin(self.poll()).await;
+                    self.answer_overdue_callers();
                     self.tidy();
                 }
             }
@@ -109,6 +128,16 @@ impl Daemon {
         tokio::select! {
             () = self.drain() => Ok(()),
             () = stop() => Err("stopped at once by a second signal".into()),
+        }
+    }
+
+    async fn obey(&mut self, command: DaemonCommand) {
+        match command {
+            DaemonCommand::Report(reply) => drop(reply.send(self.report())),
+            DaemonCommand::Ping(reply) => _ = reply.send(()),
+            DaemonCommand::Reload(reply) => self.request_reload(Some(reply)),
+            DaemonCommand::FinishReload(outcome) => self.finish_reload(outcome.0, outcome.1).await,
+            DaemonCommand::FollowInterfaces(interfaces) => self.follow_interfaces(interfaces).await,
         }
     }
 

@@ -1,7 +1,9 @@
 //! Where a listening socket comes from: systemd, or a bind of our own.
 
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
 use socket2::{Domain, Socket, Type};
 
@@ -25,49 +27,81 @@ impl Sockets {
     }
 
     /// `bound` are those that we bound earlier and still hold.
-    pub fn open(
-        &self,
-        target: &BindTarget,
+    pub fn opener<'a>(
+        &'a self,
         listeners: &[DesiredListener],
-        bound: Vec<&Socket>,
-    ) -> io::Result<Vec<Socket>> {
-        let stored = self.stored.iter().map(|(_, socket)| socket);
-        match target {
-            BindTarget::Activated(name) if self.activated.iter().all(|(passed, _)| passed != name) => {
-                Err(io::Error::other("systemd passed no TCP socket with that FileDescriptorName"))
-            }
-            BindTarget::Activated(name) => self
-                .activated
-                .iter()
-                .filter(|(passed, _)| passed == name)
-                .map(|(_, socket)| socket.try_clone())
+        bound: impl Iterator<Item = (SocketAddr, &'a Socket)>,
+    ) -> Opener<'a> {
+        let ipv4_port = |desired: &DesiredListener| match desired.target {
+            BindTarget::Address(SocketAddr::V4(address)) => Some(address.port()),
+            _ => None,
+        };
+        let stored = self.stored.iter().filter_map(|(_, socket)| Some((address_of(socket)?, socket)));
+        Opener {
+            activated: grouped(self.activated.iter().map(|(name, socket)| (name.as_str(), socket))),
+            stored: grouped(stored.clone()),
+            held: grouped(stored.chain(bound).map(|(at, socket)| (at.port(), (at.ip(), socket))))
+                .into_iter()
+                .map(|(port, sockets)| (port, grouped(sockets)))
                 .collect(),
-            BindTarget::Address(address) => {
-                Ok(vec![match stored.clone().find(|socket| fits(socket, target, listeners)) {
-                    Some(socket) => socket.try_clone()?,
-                    None => {
-                        let replaced: Vec<_> = stored.chain(bound).filter(|old| overlaps(old, *address)).collect();
-                        bind(*address, is_ipv4_taken(address.port(), listeners), &replaced)?
-                    }
-                }])
-            }
+            ipv4_ports: listeners.iter().filter_map(ipv4_port).collect(),
         }
     }
 }
 
-/// Whether a socket that we hold serves this target as a new one would.
-pub fn fits(socket: &Socket, target: &BindTarget, listeners: &[DesiredListener]) -> bool {
-    let BindTarget::Address(address) = target else { return true };
-    let is_dual_capable = address.is_ipv6() && address.ip().is_unspecified();
-    address_of(socket) == Some(*address)
-        && (!is_dual_capable || socket.only_v6().ok() == Some(is_ipv4_taken(address.port(), listeners)))
+/// Opens the sockets of one plan. Its indexes keep that linear in the number of listeners.
+pub struct Opener<'a> {
+    activated: HashMap<&'a str, Vec<&'a Socket>>,
+    stored: HashMap<SocketAddr, Vec<&'a Socket>>,
+    /// The stored and the bound sockets, by port and address.
+    held: HashMap<u16, HashMap<IpAddr, Vec<&'a Socket>>>,
+    /// `[::]` takes IPv4 too, except on these ports, where another listener wants it.
+    ipv4_ports: HashSet<u16>,
 }
 
-/// `[::]` takes IPv4 too, unless another listener wants it.
-fn is_ipv4_taken(port: u16, listeners: &[DesiredListener]) -> bool {
-    listeners.iter().any(
-        |desired| matches!(desired.target, BindTarget::Address(address) if address.is_ipv4() && address.port() == port),
-    )
+impl Opener<'_> {
+    pub fn open(&self, target: &BindTarget) -> io::Result<Vec<Socket>> {
+        match target {
+            BindTarget::Activated(name) => match self.activated.get(name.as_str()) {
+                Some(passed) => passed.iter().map(|socket| socket.try_clone()).collect(),
+                None => Err(io::Error::other("systemd passed no TCP socket with that FileDescriptorName")),
+            },
+            BindTarget::Address(address) => {
+                Ok(vec![
+                    match self.stored.get(address).into_iter().flatten().find(|socket| self.fits(socket, target)) {
+                        Some(socket) => socket.try_clone()?,
+                        None => bind(*address, self.ipv4_ports.contains(&address.port()), &self.overlapping(*address))?,
+                    },
+                ])
+            }
+        }
+    }
+
+    /// Whether a socket that we hold serves this target as a new one would.
+    pub fn fits(&self, socket: &Socket, target: &BindTarget) -> bool {
+        let BindTarget::Address(address) = target else { return true };
+        let is_dual_capable = address.is_ipv6() && address.ip().is_unspecified();
+        address_of(socket) == Some(*address)
+            && (!is_dual_capable || socket.only_v6().ok() == Some(self.ipv4_ports.contains(&address.port())))
+    }
+
+    fn overlapping(&self, address: SocketAddr) -> Vec<&Socket> {
+        let Some(on_port) = self.held.get(&address.port()) else { return Vec::new() };
+        let candidates = match address.ip().is_unspecified() {
+            true => on_port.keys().copied().collect(),
+            false => vec![address.ip(), Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()],
+        };
+        let sockets = candidates.iter().filter_map(|ip| on_port.get(ip)).flatten().copied();
+        sockets.filter(|socket| overlaps(socket, address)).collect()
+    }
+}
+
+pub fn grouped<K: Eq + Hash, V>(pairs: impl IntoIterator<Item = (K, V)>) -> HashMap<K, Vec<V>> {
+    let mut groups = HashMap::<K, Vec<V>>::new();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
 }
 
 fn address_of(socket: &Socket) -> Option<SocketAddr> {

@@ -3,18 +3,32 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::allow_file::AllowFile;
 use super::app_runtime::AppRuntime;
-use super::followed::AllowFile;
+use super::command::DaemonCommand;
+use super::lane::Lane;
 use super::listeners::Listeners;
+use super::polling::Pollers;
 use super::report::DaemonReport;
-use crate::control::status::{AllowFileStatus, AppStatus, Reloads, Status};
+use crate::control::status::{AllowFileStatus, AppStatus, ReloadReport, Reloads, Status};
 use crate::observe::log::Log;
 use crate::proxy::budget::Budget;
 use crate::proxy::listener::Registry;
 use crate::proxy::snapshot::App;
 use crate::settings::{Settings, Sources};
+use crate::sys::interfaces::Interfaces;
 
-/// Only the main task touches it, so reloads and followed files need no locks.
+/// A reload whose files are being read.
+pub struct Reloading {
+    pub started: Instant,
+    pub callers: Vec<oneshot::Sender<ReloadReport>>,
+    /// The callers of the reload that follows this one, if one was asked for.
+    pub next: Option<Vec<oneshot::Sender<ReloadReport>>>,
+}
+
+/// Only the main task touches it, and that task never touches the disk.
 pub struct Daemon {
     pub sources: Arc<Sources>,
     pub settings: Arc<Settings>,
@@ -28,6 +42,14 @@ pub struct Daemon {
     /// How many connections the descriptor limit has room for.
     pub capacity: usize,
     pub reloads: Reloads,
+    pub reloading: Option<Reloading>,
+    pub reload_lane: Lane,
+    pub pollers: Pollers,
+    /// Notified when the check of a followed file has found a change.
+    pub files_changed: Arc<Notify>,
+    /// `None` if no listener depends on them.
+    pub interfaces: Option<Interfaces>,
+    pub commands: mpsc::Sender<DaemonCommand>,
     pub started: Instant,
     /// A sum of the traffic counts at the last tick, and for how many more ticks freed memory is given back.
     pub activity: (u64, u8),
@@ -44,16 +66,19 @@ impl Daemon {
     }
 
     pub fn report(&self) -> DaemonReport {
+        let (mut addresses, mut waiting) = (self.listeners.addresses(), self.listeners.waiting());
+        let metrics_listeners = addresses.remove(&None).unwrap_or_default();
         let apps = self.apps.iter().map(|runtime| {
             let App { settings: app, stats, share, .. } = &*runtime.listener.app;
             AppStatus {
                 name: app.name.clone(),
                 mode: app.mode.as_str().into(),
-                listeners: self.listeners.addresses(Some(&app.name)),
-                waiting: self.listeners.waiting(&app.name),
+                listeners: addresses.remove(&Some(app.name.as_str())).unwrap_or_default(),
+                waiting: waiting.remove(&Some(app.name.as_str())).unwrap_or_default(),
                 upstream: app.upstream.to_string(),
                 upstream_up: false,
                 upstream_error: None,
+                upstream_untried: false,
                 tls: runtime.tls_status(),
                 share: share.status(),
                 counts: stats.counts(),
@@ -76,7 +101,7 @@ impl Daemon {
                 entries: self.allow_file.list.nets().len(),
                 problem: self.allow_file.problem().map(|fault| fault.to_string()),
             }),
-            metrics_listeners: self.listeners.addresses(None),
+            metrics_listeners,
             log_lines_dropped: self.log.dropped_lines(),
             apps: apps.collect(),
         };

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use socket2::SockRef;
-use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use super::echo;
@@ -14,6 +14,7 @@ use crate::proxy::budget::cost::MAX_UNSENT;
 use crate::proxy::stream::{Stream, keep_alive};
 use crate::settings::{AppSettings, Target};
 use crate::sys::limits::is_out_of_descriptors;
+use crate::sys::resolver::{self, LookupError};
 
 /// Whether the app accepts a connection now.
 pub async fn probe(app: &AppSettings) -> Result<(), Failure> {
@@ -25,7 +26,11 @@ pub async fn once(app: &AppSettings) -> Result<Stream, Failure> {
     let connected = match &app.upstream.target {
         Target::Address(_) | Target::Localhost(_) => tcp(app.upstream.addresses()).await,
         Target::Named(name, port) => {
-            tcp(lookup_host((name.as_str(), *port)).await.map_err(|error| Cause::Dns.because(error))?.collect()).await
+            let addresses = resolver::resolve(name, *port).await.map_err(|error| match error {
+                LookupError::Shortage(why) => Cause::Overloaded.because(why),
+                LookupError::Unresolved(why) => Cause::Dns.because(why),
+            });
+            tcp(addresses?).await
         }
         Target::Unix(path) => UnixStream::connect(path).await.map(Stream::unix),
         Target::Echo => UnixStream::pair().map(|(ours, theirs)| {

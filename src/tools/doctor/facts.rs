@@ -120,6 +120,8 @@ pub enum Reachability {
     /// The upstream is `echo`.
     BuiltIn,
     Down(String),
+    /// `doctor` itself lacked what it takes to try.
+    Untried(String),
     /// The upstream is a unix socket that this user may not open.
     Forbidden,
     Up(Probe),

@@ -22,7 +22,7 @@ use super::facts::{AppFacts, Machine, Probe, Protocol, Proxy, Reachability, TlsF
 use super::known_apps;
 use crate::control::client as control;
 use crate::policy::peers::AllowList;
-use crate::proxy::upstream::connector;
+use crate::proxy::upstream::{Cause, connector};
 use crate::settings::{AppSettings, Mode, Settings, Target, allow_file};
 use crate::sys::interfaces::Interfaces;
 use crate::tls::{self, ClientAuth, Identity, TlsFiles, Validity};
@@ -85,6 +85,7 @@ async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> 
     }
     let stream = match timeout(PROBE_TIMEOUT, connector::once(&app)).await {
         Ok(Ok(stream)) => stream,
+        Ok(Err(failure)) if failure.cause == Cause::Overloaded => return Reachability::Untried(failure.detail),
         Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reachability::Forbidden,
         Ok(Err(failure)) => return Reachability::Down(failure.detail),
         Err(_) => return Reachability::Down("no answer in time".into()),

@@ -17,6 +17,10 @@ pub fn up(case: &Case) -> Line {
             let Some(why) = case.status().and_then(|running| running.upstream_error.as_ref()) else {
                 return check.ok(format!("{} accepts connections on {target}", case.name()));
             };
+            if case.status().is_some_and(|running| running.upstream_untried) {
+                return check
+                    .unchecked(format!("{target} accepts connections, but the running proxy did not try: {why}"));
+            }
             let remedy = "Let doorstep's user write to it and enter its folders. The service cannot see /home or /tmp.";
             return check
                 .fault(format!("this user can connect to {target}, but the running proxy cannot: {why}"), remedy);
@@ -26,6 +30,7 @@ pub fn up(case: &Case) -> Line {
                 .unchecked(format!("this user may not open {target}; try sudo"))
                 .advise("The user that runs doorstep must be able to write to it.");
         }
+        Reachability::Untried(why) => return check.unchecked(format!("{target} was not tried: {why}")),
         Reachability::Down(why) => why.split(" (os error").next().unwrap_or(why),
     };
     let port = case.app.upstream.addresses().first().map(|address| address.port());

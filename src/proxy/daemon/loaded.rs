@@ -1,0 +1,41 @@
+//! All that start-up and a reload need from the disk and the kernel. It is read in a lane, before anything changes.
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
+use super::allow_file::AllowFile;
+use super::app_runtime::LoadedTls;
+use super::desired::needs_interfaces;
+use super::followed::Followed;
+use crate::policy::peers::NetSet;
+use crate::settings::{AppSettings, Settings};
+use crate::sys::interfaces::Interfaces;
+use crate::sys::memory;
+
+pub struct Loaded {
+    pub settings: Arc<Settings>,
+    /// `None` if there is no `allow_file`, or if it is the one that is followed already.
+    pub allow_file: Option<Followed<NetSet>>,
+    /// In the order of `settings.apps`.
+    pub tls: Vec<Option<LoadedTls>>,
+    /// `None` if no listener depends on them.
+    pub interfaces: Option<Interfaces>,
+    pub max_memory: u64,
+}
+
+impl Loaded {
+    /// It blocks. `running` are the settings in force, if any.
+    pub fn read(settings: Arc<Settings>, running: Option<&Settings>, changed: &Arc<Notify>) -> Result<Self, String> {
+        let load_tls = |app: &Arc<AppSettings>| {
+            app.tls.as_ref().map(|files| LoadedTls::load(files, app.mode, changed)).transpose()
+        };
+        let tls = settings.apps.iter().map(load_tls).collect::<Result<_, _>>().map_err(|fault| fault.to_string())?;
+        let is_new = running.is_none_or(|running| running.allow_file != settings.allow_file);
+        let allow_file = settings.allow_file.as_ref().filter(|_| is_new).map(|path| AllowFile::open(path, changed));
+        let interfaces = needs_interfaces(&settings).then(Interfaces::read).transpose();
+        let interfaces = interfaces.map_err(|error| format!("cannot list the network interfaces: {error}"))?;
+        let max_memory = settings.max_memory.unwrap_or_else(memory::default_limit);
+        Ok(Self { settings, allow_file, tls, interfaces, max_memory })
+    }
+}

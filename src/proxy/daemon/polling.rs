@@ -1,0 +1,64 @@
+//! Starts the periodic checks of the followed files and the interfaces, each kind in its own lane.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::mpsc;
+
+use super::command::DaemonCommand;
+use super::followed::Check;
+use super::lane::Lane;
+use crate::sync::lock;
+use crate::sys::interfaces::Interfaces;
+
+/// Checks files one after another on one thread. If a file blocks that thread, the next tick starts another for the rest.
+pub struct FilePoller {
+    lane: Lane,
+    due: Arc<Mutex<VecDeque<Arc<dyn Check>>>>,
+}
+
+impl FilePoller {
+    /// How many files may block at once before the others have to wait.
+    const MAX_THREADS: usize = 8;
+
+    pub fn new(name: &'static str) -> Self {
+        Self { lane: Lane::new(name, Self::MAX_THREADS), due: Arc::default() }
+    }
+
+    pub fn poll(&self, files: impl IntoIterator<Item = Arc<dyn Check>>) {
+        let mut due = lock(&self.due);
+        if due.is_empty() {
+            due.extend(files.into_iter().filter(|file| file.busy_for().is_none()));
+        }
+        if !due.is_empty() {
+            let due = self.due.clone();
+            self.lane
+                .start_if_free(move || std::iter::from_fn(|| lock(&due).pop_front()).for_each(|file| file.check()));
+        }
+    }
+}
+
+pub struct Pollers {
+    pub allow_file: FilePoller,
+    pub tls: FilePoller,
+    interfaces: Lane,
+}
+
+impl Pollers {
+    pub fn new() -> Self {
+        Self {
+            allow_file: FilePoller::new("allow_file"),
+            tls: FilePoller::new("tls_files"),
+            interfaces: Lane::new("interfaces", 1),
+        }
+    }
+
+    /// When the interfaces cannot be read, as with no descriptor left, the listeners stay as they are.
+    pub fn poll_interfaces(&self, commands: mpsc::Sender<DaemonCommand>) {
+        self.interfaces.start_if_free(move || {
+            if let Ok(interfaces) = Interfaces::read() {
+                let _ = commands.blocking_send(DaemonCommand::FollowInterfaces(interfaces));
+            }
+        });
+    }
+}

@@ -1,0 +1,130 @@
+//! Reloads. One reads at a time, in a lane, and those that are asked for meanwhile become one more after it.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+use tracing::{error, info, warn};
+
+use super::command::DaemonCommand;
+use super::followed::READ_LIMIT;
+use super::loaded::Loaded;
+use super::state::{Daemon, Reloading};
+use crate::control::status::ReloadReport;
+use crate::notice::{Notice, as_lines};
+use crate::settings::{Fault, Files, Invalid, MAX_SHOWN, Settings, notices};
+use crate::sys::systemd;
+use crate::text;
+
+/// A new caller does not wait behind a reload that has been reading this long.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+/// Every caller is answered by then, which is within the control socket's time limit.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// Callers that wait must leave control connections for `health` and `status`.
+const MAX_WAITING: usize = 8;
+
+type Caller = oneshot::Sender<ReloadReport>;
+
+impl Daemon {
+    /// A signal has no caller.
+    pub(super) fn request_reload(&mut self, caller: Option<Caller>) {
+        let Some(reloading) = &mut self.reloading else { return self.start_reload(Vec::from_iter(caller)) };
+        let taken = reloading.started.elapsed();
+        let next = reloading.next.get_or_insert_default();
+        if taken < STUCK_AFTER && reloading.callers.len() + next.len() < MAX_WAITING {
+            return next.extend(caller);
+        }
+        self.report_stuck(taken, Vec::from_iter(caller));
+    }
+
+    pub(super) fn answer_overdue_callers(&mut self) {
+        let Some(reloading) = self.reloading.as_mut().filter(|it| it.started.elapsed() > LONGEST_WAIT) else { return };
+        let taken = reloading.started.elapsed();
+        let mut callers = std::mem::take(&mut reloading.callers);
+        callers.extend(reloading.next.iter_mut().flat_map(std::mem::take));
+        if !callers.is_empty() {
+            self.report_stuck(taken, callers);
+        }
+    }
+
+    fn report_stuck(&self, taken: Duration, callers: Vec<Caller>) {
+        let what =
+            format!("a reload is still reading the settings or a file that they name, after {} s", taken.as_secs());
+        let fault = Fault::new(what, "check those files and their disk; this reload goes ahead once that read ends");
+        warn!("{fault}");
+        let report = ReloadReport { config: self.config_path(), errors: vec![fault.into()], ..ReloadReport::default() };
+        callers.into_iter().for_each(|caller| drop(caller.send(report.clone())));
+    }
+
+    fn start_reload(&mut self, callers: Vec<Caller>) {
+        self.reloading = Some(Reloading { started: Instant::now(), callers, next: None });
+        let (sources, running, changed) = (self.sources.clone(), self.settings.clone(), self.files_changed.clone());
+        let allow_file = self.allow_file.followed.as_ref().map(|followed| followed.checker());
+        let read = move || {
+            let mut next = Settings::load(&sources, Files::Check).map_err(|Invalid(errors)| notices(&errors))?;
+            let needs_restart = keep_fixed_keys(&running, &mut next);
+            if let Some(file) = allow_file.filter(|_| next.allow_file == running.allow_file) {
+                file.check();
+            }
+            let warnings = notices(&next.warnings);
+            let report = ReloadReport { needs_restart, warnings, ..ReloadReport::default() };
+            Ok(match Loaded::read(next.into(), Some(&running), &changed) {
+                Ok(loaded) => (report, Some(loaded)),
+                Err(why) => (ReloadReport { errors: vec![why.into()], ..report }, None),
+            })
+        };
+        let (lane, commands) = (self.reload_lane.clone(), self.commands.clone());
+        tokio::spawn(async move {
+            let read = lane.run(|| text::with_pipe_limit(READ_LIMIT, read)).await;
+            let read = read.unwrap_or_else(|error| Err(vec![format!("cannot read the settings: {error}").into()]));
+            let outcome = read.unwrap_or_else(|errors| (ReloadReport { errors, ..ReloadReport::default() }, None));
+            let _ = commands.send(DaemonCommand::FinishReload(Box::new(outcome))).await;
+        });
+    }
+
+    pub(super) async fn finish_reload(&mut self, mut report: ReloadReport, loaded: Option<Loaded>) {
+        self.follow_files().await;
+        if let Some(loaded) = loaded {
+            report.errors.extend(self.apply(loaded).await.err().map(Notice::from));
+        }
+        self.record(&mut report);
+        let Some(Reloading { callers, next, .. }) = self.reloading.take() else { return };
+        callers.into_iter().for_each(|caller| drop(caller.send(report.clone())));
+        if let Some(callers) = next {
+            self.start_reload(callers);
+        }
+    }
+
+    fn record(&mut self, report: &mut ReloadReport) {
+        report.config = self.config_path();
+        report.ok = report.errors.is_empty();
+        self.reloads.last_error = (!report.ok).then(|| as_lines(&report.errors));
+        if report.ok {
+            self.reloads.succeeded += 1;
+            report.warnings.extend(self.allow_file.problem().map(Notice::from));
+            report.warnings.extend(self.listeners.all_waiting().take(MAX_SHOWN).map(Notice::from));
+            for key in &report.needs_restart {
+                warn!("{key} keeps its old value until a restart");
+            }
+            info!("reloaded");
+        } else {
+            self.reloads.failed += 1;
+            for why in &report.errors {
+                error!("the reload failed, and the old settings stay: {why}");
+            }
+            systemd::ready(&format!("{} (the last reload failed)", self.listeners.summary()));
+        }
+    }
+}
+
+/// Gives `next` the running values of the keys that cannot change, and names those that differed.
+fn keep_fixed_keys(running: &Settings, next: &mut Settings) -> Vec<String> {
+    fn keep<T: Clone + PartialEq>(name: &str, running: &T, next: &mut T) -> Option<String> {
+        (std::mem::replace(next, running.clone()) != *running).then(|| name.to_owned())
+    }
+    let kept = [
+        keep("threads", &running.threads, &mut next.threads),
+        keep("control_socket", &running.control_socket, &mut next.control_socket),
+        keep("log_format", &running.log_format, &mut next.log_format),
+    ];
+    kept.into_iter().flatten().collect()
+}
