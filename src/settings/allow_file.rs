@@ -136,3 +136,19 @@ fn unreadable(path: &Path, error: &io::Error) -> Unusable {
         _ => Unusable::Broken(Fault::unreadable(path, error)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_and_line_numbers_survive_the_edges_of_the_pieces() {
+        let lines: String = (0..5000).map(|n| format!("10.0.{}.{} # é\r\n", n / 250, n % 250)).collect();
+        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+        for encode in [|text: &str| text.as_bytes().to_vec(), utf16] {
+            assert_eq!(parse(&encode(&lines)[..], "f".as_ref()).unwrap().nets().len(), 5000);
+            let fault = parse(&encode(&format!("{lines}bad"))[..], "f".as_ref()).unwrap_err().into_fault();
+            assert_eq!(fault.what, "f:5001: `bad` is not an address or a network");
+        }
+    }
+}

@@ -54,7 +54,7 @@ async fn a_reload_that_blocks_delays_nothing_and_a_later_one_works() {
     assert!(is_emulated() || rig.proxy.figure("Threads") < 10);
 
     rig.proxy.write("nodes", "127.0.0.1");
-    read_to_close(&mut revoked).await;
+    assert_eq!(read_to_close(&mut revoked).await.0, "");
     assert!(admits(NODE, rig.address).await && !admits(OTHER, rig.address).await);
     assert_eq!(control(&rig.proxy, "health").await.code, 0);
     assert_eq!(rig.proxy.status().await["allow_file"]["entries"], 1);

@@ -81,7 +81,10 @@ impl DaemonReport {
             Ok(Ok(Ok(keys))) => self.status.changed_keys = keys,
             Ok(Ok(Err(Invalid(errors)))) => self.status.config_problem = Some(as_lines(&notices(&errors))),
             Ok(Err(error)) => self.status.config_problem = Some(format!("cannot read the settings: {error}")),
-            Err(_) => self.status.config_problem = Some("cannot read the settings in time; check their disk".into()),
+            Err(_) => {
+                self.status.config_problem =
+                    Some("the settings were not read within 2 s, so they may be valid; check their disk".into())
+            }
         }
         self.status
     }

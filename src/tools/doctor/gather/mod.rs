@@ -15,6 +15,7 @@ use std::time::SystemTime;
 
 use rustix::fs::Access;
 use rustix::io::Errno;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use self::request::PROBE_TIMEOUT;
@@ -26,6 +27,9 @@ use crate::proxy::upstream::{Cause, connector};
 use crate::settings::{AppSettings, Mode, Settings, Target, allow_file};
 use crate::sys::interfaces::Interfaces;
 use crate::tls::{self, ClientAuth, Identity, TlsFiles, Validity};
+
+/// More at once could use up our descriptors in the middle of a probe, which would look like a broken app.
+static APPS_AT_ONCE: Semaphore = Semaphore::const_new(16);
 
 pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> io::Result<(Machine, Vec<AppFacts>)> {
     let interfaces = Interfaces::read().map_err(|error| format!("cannot list the network interfaces: {error}"));
@@ -83,6 +87,7 @@ async fn reach(app: Arc<AppSettings>, mut probe: Probe, may_probe_tcp: bool) -> 
     if app.upstream.target == Target::Echo {
         return Reachability::BuiltIn;
     }
+    let _turn = APPS_AT_ONCE.acquire().await;
     let stream = match timeout(PROBE_TIMEOUT, connector::once(&app)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(failure)) if failure.cause == Cause::Overloaded => return Reachability::Untried(failure.detail),
