@@ -1,4 +1,4 @@
-//! The parsers for Host, the forwarded headers, Origin, Connection, Upgrade and Location, through the policy.
+//! The parsers for Host, the forwarded headers, Origin, Connection, Upgrade and translated URLs, through the policy.
 //! The first byte picks the settings, and each line after it is a field.
 #![no_main]
 
@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use doorstep::policy::client::{Caller, Trust};
+use doorstep::policy::host::Authority;
 use doorstep::policy::peers::{AllowList, NetSet, Peer};
 use doorstep::policy::request::{self, Verdict};
 use doorstep::policy::{HttpRules, response};
@@ -52,7 +53,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(is_trusted || client.to_string() == PEER);
     assert_eq!(only("x-real-ip"), client.to_string());
     assert!(matches!(only("x-forwarded-proto"), "http" | "https"));
-    assert!(!has_url || only("host") == if rewrites_host { "127.0.0.1:9119" } else { PUBLIC });
+    let host = Authority::parse(only("host").as_bytes()).unwrap();
+    let (name, port) = if rewrites_host { ("127.0.0.1", 9119) } else { (PUBLIC, 443) };
+    assert!(!has_url || host.name.eq_ignore_ascii_case(name) && host.port.unwrap_or(443) == port);
     assert!(head.headers.keys().all(|name| !name.as_str().starts_with("x_forwarded_") && name != "remote-user"));
 
     let (mut answer, ()) = Response::new(()).into_parts();

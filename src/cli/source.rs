@@ -57,7 +57,7 @@ impl<const ALL: bool> FromArgMatches for SettingsArgs<ALL> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let environment: BTreeMap<_, _> =
-            std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+            std::env::vars_os().map(|(name, value)| (lossy(name), unquoted(lossy(value)))).collect();
         let joined = |key: &KeySpec| Some(matches.get_many::<String>(key.name)?.cloned().collect::<Vec<_>>().join(","));
         let sources = Sources {
             file: matches.get_one("config").cloned().or_else(|| environment.get("DOORSTEP_CONFIG").map(PathBuf::from)),
@@ -71,4 +71,11 @@ impl<const ALL: bool> FromArgMatches for SettingsArgs<ALL> {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|updated| *self = updated)
     }
+}
+
+/// Docker's `--env-file` keeps the quotes around a value, where a shell and systemd remove them.
+fn unquoted(value: String) -> String {
+    let inside =
+        |quote| value.trim().strip_prefix(quote)?.strip_suffix(quote).filter(|text: &&str| !text.contains(quote));
+    inside('"').or_else(|| inside('\'')).map(str::to_owned).unwrap_or(value)
 }

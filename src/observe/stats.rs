@@ -1,7 +1,7 @@
 //! One app's counts. They outlive reloads, and feed both `status` and `/metrics`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -97,6 +97,7 @@ pub struct AppStats {
     refused_peers: Mutex<RefusedPeers>,
     clients: Mutex<Vec<RecentClient>>,
     logged_logins: AtomicU32,
+    has_logged_interim: AtomicBool,
 }
 
 impl AppStats {
@@ -115,6 +116,7 @@ impl AppStats {
             refused_peers: Mutex::default(),
             clients: Mutex::default(),
             logged_logins: AtomicU32::default(),
+            has_logged_interim: AtomicBool::default(),
         }
     }
 
@@ -154,6 +156,10 @@ impl AppStats {
     /// Returns those of the login headers that are stripped for the first time, so that each is logged once.
     pub fn first_stripped(&self, logins: LoginFields) -> LoginFields {
         LoginFields(logins.0 & !self.logged_logins.fetch_or(logins.0, Relaxed))
+    }
+
+    pub fn is_first_dropped_interim(&self) -> bool {
+        !self.has_logged_interim.swap(true, Relaxed)
     }
 
     pub fn counts(&self) -> Counts {

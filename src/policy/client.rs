@@ -82,7 +82,9 @@ impl Trust {
 
 fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
     let entry = str::from_utf8(entry.trim_ascii()).ok()?;
+    // Go writes a link-local client with its zone, which names an interface of another machine.
+    let without_zone = || entry.trim_start_matches('[').split_once('%')?.0.parse::<Ipv6Addr>().ok().map(IpAddr::V6);
     let with_port = || entry.parse::<SocketAddr>().ok().map(|address| address.ip());
     let in_brackets = || entry.strip_prefix('[')?.strip_suffix(']')?.parse::<Ipv6Addr>().ok().map(IpAddr::V6);
-    entry.parse().ok().or_else(with_port).or_else(in_brackets)
+    entry.parse().ok().or_else(with_port).or_else(in_brackets).or_else(without_zone)
 }

@@ -180,6 +180,14 @@ pub fn named_by_connection(headers: &HeaderMap) -> impl Iterator<Item = HeaderNa
         .filter_map(|token| HeaderName::from_bytes(token).ok())
 }
 
+/// Whether the request carries credentials that log in the connection, and not only this request.
+pub fn has_connection_login(headers: &HeaderMap) -> bool {
+    headers.get_all(header::AUTHORIZATION).iter().any(|credentials| {
+        let scheme = credentials.as_bytes().split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        ["NTLM", "Negotiate", "Nego2", "Kerberos"].iter().any(|known| scheme.eq_ignore_ascii_case(known.as_bytes()))
+    })
+}
+
 pub fn is_chunked(coding: &[u8]) -> bool {
     coding.eq_ignore_ascii_case(b"chunked")
 }

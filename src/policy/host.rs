@@ -117,6 +117,12 @@ impl Site {
         Authority { text: &self.host, name: &self.name, port }
     }
 
+    /// Whether a Host differs from ours only in letter case, or in writing the default port.
+    pub fn is_spelling_of_host(&self, host: Authority<'_>) -> bool {
+        let has_final_dot = host.text[host.name.len()..].starts_with('.');
+        self.has(host, self.scheme) && !has_final_dot
+    }
+
     /// The value for `Origin`.
     pub fn origin(&self) -> &str {
         &self.origin

@@ -10,5 +10,6 @@ pub mod refusal;
 pub mod request;
 pub mod response;
 mod rules;
+mod translate;
 
 pub use rules::{HttpRules, MAX_FIELDS, MAX_HEAD_BYTES};

@@ -19,6 +19,7 @@ pub enum Refusal {
     BodyTooLarge,
     BadBody,
     Overloaded,
+    RejectedByHttp2,
 }
 
 /// How one of the proxy's own answers reads. Nothing in it comes from the request.
@@ -33,7 +34,7 @@ pub struct Explanation {
 }
 
 impl Refusal {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Malformed,
         Self::UnexpectedTls,
         Self::UnexpectedProxyHeader,
@@ -49,6 +50,7 @@ impl Refusal {
         Self::BodyTooLarge,
         Self::BadBody,
         Self::Overloaded,
+        Self::RejectedByHttp2,
     ];
 
     pub fn explanation(self) -> Explanation {
@@ -64,7 +66,7 @@ impl Refusal {
             Self::UnknownCoding => (S::NOT_IMPLEMENTED, "unknown_coding", "the only transfer coding here is chunked"),
             Self::Connect => (S::METHOD_NOT_ALLOWED, "connect", "CONNECT is not forwarded"),
             Self::HeadTooLarge => {
-                (S::REQUEST_HEADER_FIELDS_TOO_LARGE, "head_too_large", "the head is over 64 KiB or 100 fields")
+                (S::REQUEST_HEADER_FIELDS_TOO_LARGE, "head_too_large", "the head is over 64 KiB or 1,000 fields")
             }
             Self::HeadTooSlow => (S::REQUEST_TIMEOUT, "head_too_slow", "the head took longer than header_timeout"),
             Self::WrongHost => (S::MISDIRECTED_REQUEST, "wrong_host", "this host name is not in public_url"),
@@ -81,6 +83,11 @@ impl Refusal {
             Self::Overloaded => {
                 (S::SERVICE_UNAVAILABLE, "overloaded", "the proxy has no room for more requests to this app")
             }
+            Self::RejectedByHttp2 => (
+                S::BAD_REQUEST,
+                "rejected_by_http2",
+                "the HTTP/2 layer refused a head, most likely for its size, or a raw \", <, > or non-UTF-8 byte in its URL",
+            ),
         };
         let proxy_error = match self {
             Self::Connect | Self::WrongHost | Self::LocalHost | Self::ForeignOrigin => "http_request_denied",

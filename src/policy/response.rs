@@ -1,13 +1,14 @@
 //! Judges the head of the app's response, and rewrites it for the peer.
 
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::response::Parts;
 use http::{StatusCode, Version};
 
 use super::fields::{is_chunked, is_hop_by_hop, named_by_connection, tokens};
-use super::host::{Site, split_url};
+use super::host::Site;
 use super::request::Forward;
 use super::rules::HttpRules;
+use super::translate::{cookie_domain_to_public, urls_to_public};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResponseShape {
@@ -62,12 +63,14 @@ pub fn judge(head: &mut Parts, request: &Forward<'_>, rules: &HttpRules) -> Resp
     for name in hop_by_hop {
         head.headers.remove(name);
     }
-    // hyper has checked that repeated lengths agree, and writes one of its own. HTTP/2 allows none on a 204.
-    if lengths > 1 || lengths == 1 && (head.status == StatusCode::NO_CONTENT || switched_to.is_some()) {
+    // hyper has checked that repeated lengths agree, and writes one of its own. Over HTTP/2, Traefik aborts a response
+    // that has a length and can have no body.
+    let is_bodiless = matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) || switched_to.is_some();
+    if lengths > 1 || lengths == 1 && is_bodiless {
         head.headers.remove(header::CONTENT_LENGTH);
     }
     if let Some((upstream, public)) = rules.upstream_site.as_ref().zip(request.site) {
-        translate_location(&mut head.headers, upstream, public);
+        translate(&mut head.headers, upstream, public, request.origin_site.unwrap_or(public));
     }
     // An HTTP/1.0 app must not end the peer's keep-alive.
     head.version = Version::HTTP_11;
@@ -100,23 +103,32 @@ fn accepted_upgrade(headers: &HeaderMap, request: &Forward<'_>) -> Option<Header
     tokens(headers, &header::UPGRADE).all(was_offered).then(|| chosen.clone())
 }
 
-/// Apps build redirects from Host and `X-Forwarded-Proto`, so either scheme and any loopback name may turn up.
-fn translate_location(headers: &mut HeaderMap, upstream: &Site, public: &Site) {
-    let Some(location) = headers.get_mut(header::LOCATION) else { return };
-    let url = match location.as_bytes() {
-        url if url.starts_with(b"//") => [b"http:", url].concat(),
-        url => url.to_vec(),
-    };
-    let Some((_, named, rest)) = split_url(&url) else { return };
-    let own = upstream.authority();
-    let is_same_host = named.name.eq_ignore_ascii_case(own.name) || named.is_local() && own.is_local();
-    if !is_same_host || named.port.unwrap_or(80) != upstream.port {
-        return;
+/// Makes every field that names the upstream name the public site. `origin` is the site that the request's Origin named.
+fn translate(headers: &mut HeaderMap, upstream: &Site, public: &Site, origin: &Site) {
+    for (name, value) in headers {
+        let bytes = value.as_bytes();
+        let translated = match name.as_str() {
+            "set-cookie" => cookie_domain_to_public(bytes, upstream, public),
+            "access-control-allow-origin" | "timing-allow-origin" => urls_to_public(bytes, upstream, origin, ""),
+            "content-security-policy" | "content-security-policy-report-only" => {
+                urls_to_public(bytes, upstream, public, "")
+            }
+            "location" | "content-location" if bytes.starts_with(b"//") => {
+                urls_to_public(&[b"http:", bytes].concat(), upstream, public, &public.path)
+            }
+            _ => urls_to_public(bytes, upstream, public, &public.path),
+        };
+        if let Some(Ok(translated)) = translated.map(HeaderValue::try_from) {
+            *value = translated;
+        }
     }
-    let has_prefix =
-        rest.strip_prefix(public.path.as_bytes()).is_some_and(|r| r.first().is_none_or(|b| b"/?#".contains(b)));
-    let prefix = if has_prefix { "" } else { &public.path };
-    if let Ok(translated) = HeaderValue::try_from([public.origin().as_bytes(), prefix.as_bytes(), rest].concat()) {
-        *location = translated;
+}
+
+/// For trailers and interim responses, which must not speak of framing or of the connection.
+pub fn clean_extra_fields(fields: &mut HeaderMap) {
+    let is_unfit =
+        |name: &&HeaderName| is_hop_by_hop(name.as_str()) || matches!(name.as_str(), "content-length" | "trailer");
+    for name in fields.keys().filter(is_unfit).cloned().collect::<Vec<_>>() {
+        fields.remove(name);
     }
 }

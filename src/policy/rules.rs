@@ -18,13 +18,8 @@ pub struct HttpRules {
 }
 
 impl HttpRules {
-    /// What follows the origin in a URL on one of the public sites.
-    pub fn rest_of_public_url<'a>(&self, url: &'a [u8]) -> Option<&'a [u8]> {
-        self.public_urls.iter().find_map(|site| site.rest_of(url))
-    }
-
-    pub fn is_public_origin(&self, origin: &[u8]) -> bool {
-        self.rest_of_public_url(origin).is_some_and(<[u8]>::is_empty)
+    pub fn site_of_origin(&self, origin: &[u8]) -> Option<&Site> {
+        self.public_urls.iter().find(|site| site.rest_of(origin).is_some_and(<[u8]>::is_empty))
     }
 
     pub fn header_filter(&self) -> HeaderFilter<'_> {
@@ -34,5 +29,5 @@ impl HttpRules {
 
 /// The most bytes in a request head.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
-/// The most fields in a request head.
-pub const MAX_FIELDS: usize = 100;
+/// The most fields in a request's head, and in an HTTP/1 response's.
+pub const MAX_FIELDS: usize = 1000;

@@ -80,6 +80,10 @@ impl Stream {
         matches!(self.transport, Transport::Tls(_))
     }
 
+    pub fn alpn(&self) -> Option<&[u8]> {
+        if let Transport::Tls(tls) = &self.transport { tls.get_ref().1.alpn_protocol() } else { None }
+    }
+
     /// While this is on, any end but an orderly one reaches the other side as an error, never as a complete stream.
     pub fn reset_on_drop(&mut self, resets: bool) {
         self.resets_on_drop = resets;

@@ -30,7 +30,7 @@ async fn ambiguous_requests_reach_no_app_and_disturb_nobody(wire: Wire) {
         ("GET / HTTP/1.1\r\nHost: u@a\r\n\r\n", 400),
         ("GET / HTTP/1.1\r\nHost: a\r\nX: b\r\n folded\r\n\r\n", 400),
         ("GET / HTTP/1.1\r\nHost: a\r\nX : b\r\n\r\n", 400),
-        ("GET /?a=<b> HTTP/1.1\r\nHost: a\r\n\r\n", 400),
+        ("GET /<b> HTTP/1.1\r\nHost: a\r\n\r\n", 400),
         ("GET * HTTP/1.1\r\nHost: a\r\n\r\n", 400),
         ("GET a:80 HTTP/1.1\r\nHost: a\r\n\r\n", 400),
         ("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip\r\n\r\n", 400),
@@ -125,10 +125,10 @@ async fn a_cut_answer_to_http_1_0_ends_in_a_reset(wire: Wire) {
 
 async fn the_head_has_limits(wire: Wire) {
     let rig = Rig::start(wire, "").await;
-    let names: Vec<_> = (0..100).map(|number| format!("x-{number}")).collect();
+    let names: Vec<_> = (0..1000).map(|number| format!("x-{number}")).collect();
     let many: Vec<_> = names.iter().map(|name| (name.as_str(), "a")).collect();
-    // With Host, 99 make 100.
-    assert_eq!(rig.get("/", &many[..99]).await.status, 200);
+    // With Host, 999 make 1,000.
+    assert_eq!(rig.get("/", &many[..999]).await.status, 200);
     assert_eq!(rig.get("/", &many).await.status, 431);
     for (size, status) in [(65_400, 200), (65_536, 431), (100_000, 431)] {
         assert_eq!(rig.get("/", &[("x-large", &"a".repeat(size))]).await.status, status, "{size}");

@@ -25,4 +25,5 @@ mod soak;
 mod stalls;
 mod timeouts;
 mod tls;
+mod transparency;
 mod tunnels;

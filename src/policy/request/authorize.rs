@@ -66,7 +66,7 @@ pub fn authorize<'h, 'r>(
 
 fn is_allowed_origin(origin: Lines<'_>, rules: &HttpRules) -> bool {
     origin.only().is_some_and(|origin| {
-        rules.is_public_origin(origin)
+        rules.site_of_origin(origin).is_some()
             || rules.allow_origins.iter().any(|allowed| origin.eq_ignore_ascii_case(allowed.as_bytes()))
     })
 }

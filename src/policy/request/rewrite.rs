@@ -14,6 +14,7 @@ use crate::policy::client::Client;
 use crate::policy::fields::{self, LoginFields, has_token, tokens};
 use crate::policy::host::{Authority, Scheme, Site};
 use crate::policy::rules::HttpRules;
+use crate::policy::translate::urls_to_upstream;
 
 /// What the response and the log need to know of a request that was rewritten.
 pub struct Forward<'r> {
@@ -22,6 +23,8 @@ pub struct Forward<'r> {
     pub is_client_named: bool,
     /// The entry of `public_url` that was asked for.
     pub site: Option<&'r Site>,
+    /// The entry that Origin named, if that was translated for the app.
+    pub origin_site: Option<&'r Site>,
     /// The protocols that the app may switch to.
     pub upgrade: Option<HeaderValue>,
     /// The request says `Connection: close`.
@@ -50,11 +53,13 @@ impl<'r> Rewrite<'r> {
 
 pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
     let Authorized { request, rules, scan, claims, site, client, is_trusted } = authorized;
-    let Inspected { head, caller, host: asked, length } = request;
+    let Inspected { head, caller, host: asked, .. } = request;
     let is_peer_local = caller.permit.peer().ip().is_loopback();
     let listener_scheme = if caller.is_tls { Scheme::Https } else { Scheme::Http };
     let scheme = claims.scheme.or(site.map(|site| site.scheme)).unwrap_or(listener_scheme);
     let public = match site {
+        // A signed request covers Host as it was sent.
+        Some(site) if site.is_spelling_of_host(asked) => asked,
         Some(site) => site.authority(),
         None => {
             claims.host.and_then(Authority::parse).filter(|host| is_peer_local || !host.is_local()).unwrap_or(asked)
@@ -62,6 +67,7 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
     };
 
     let mut edits = Edits::default();
+    let mut origin_site = None;
     let mut digits = [0; 48];
     let address = write_address(&mut digits, client.ip());
     edits.set(&fields::X_FORWARDED_FOR, scan.forwarded_for, Some(address));
@@ -73,7 +79,8 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
         // Apps compare these two with Origin, which now names the upstream.
         edits.set(&fields::X_FORWARDED_HOST, scan.forwarded_host, None);
         edits.set(&fields::X_FORWARDED_PORT, scan.forwarded_port, None);
-        translate_origin(&scan, rules, upstream, &mut edits);
+        origin_site = translate_origin(&scan, rules, upstream, &mut edits);
+        translate_urls(&head.headers, &scan, rules, upstream, &mut edits);
     } else {
         let host = if site.is_some() { public } else { asked };
         let port = claims.port.or(public.port).unwrap_or(scheme.default_port());
@@ -86,7 +93,7 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
         edits.set(&header::FORWARDED, Lines::None, Some(forwarded(client, host, scheme).as_bytes()));
     }
 
-    let may_upgrade = scan.has_connection && head.version == Version::HTTP_11 && length == Some(0);
+    let may_upgrade = scan.has_connection && head.version == Version::HTTP_11;
     let upgrade = if may_upgrade { offered_upgrade(&head.headers) } else { None };
     if let Some(protocols) = &upgrade {
         edits.set(&header::CONNECTION, Lines::None, Some(b"Upgrade"));
@@ -100,18 +107,29 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
     let is_last = scan.has_connection && upgrade.is_none() && has_token(&head.headers, &header::CONNECTION, "close");
     let is_client_named = is_trusted && scan.forwarded_for.is_present() || client.ip() != caller.permit.peer().ip();
     let Scan { stripped, stripped_logins, .. } = scan;
-    Rewrite { edits, stripped, forward: Forward { client, is_client_named, site, upgrade, is_last, stripped_logins } }
+    Rewrite {
+        edits,
+        stripped,
+        forward: Forward { client, is_client_named, site, origin_site, upgrade, is_last, stripped_logins },
+    }
 }
 
-/// Makes Origin and Referer name the upstream, where they name a public site.
-fn translate_origin(scan: &Scan<'_>, rules: &HttpRules, upstream: &Site, edits: &mut Edits) {
-    let is_kept = |name| !scan.stripped.contains(name);
-    if scan.origin.only().is_some_and(|origin| rules.is_public_origin(origin)) {
-        edits.set(&header::ORIGIN, scan.origin, is_kept(&header::ORIGIN).then_some(upstream.origin().as_bytes()));
-    }
-    let page = scan.referer.only().and_then(|url| rules.rest_of_public_url(url));
-    if let Some(page) = page.filter(|_| is_kept(&header::REFERER)) {
-        edits.set(&header::REFERER, scan.referer, Some(&[upstream.origin().as_bytes(), page].concat()));
+/// Makes Origin name the upstream if it names a public site, and returns that site.
+fn translate_origin<'r>(scan: &Scan<'_>, rules: &'r HttpRules, upstream: &Site, edits: &mut Edits) -> Option<&'r Site> {
+    let site = rules.site_of_origin(scan.origin.only()?)?;
+    let is_kept = !scan.stripped.contains(&header::ORIGIN);
+    edits.set(&header::ORIGIN, scan.origin, is_kept.then_some(upstream.origin().as_bytes()));
+    Some(site)
+}
+
+/// The same for the fields whose URLs an app compares with its own: a browser's, WebDAV's and htmx's.
+fn translate_urls(headers: &HeaderMap, scan: &Scan<'_>, rules: &HttpRules, upstream: &Site, edits: &mut Edits) {
+    let names = ["referer", "destination", "if", "hx-current-url"].map(HeaderName::from_static);
+    for name in names.iter().filter(|name| !scan.stripped.contains(name)) {
+        let lines = Lines::of(headers, name);
+        if let Some(translated) = lines.only().and_then(|value| urls_to_upstream(value, &rules.public_urls, upstream)) {
+            edits.set(name, lines, Some(&translated));
+        }
     }
 }
 

@@ -43,7 +43,6 @@ pub struct Scan<'a> {
     pub forwarded_proto: Lines<'a>,
     pub real_ip: Lines<'a>,
     pub origin: Lines<'a>,
-    pub referer: Lines<'a>,
     pub has_connection: bool,
     pub has_te: bool,
     pub stripped: Vec<HeaderName>,
@@ -66,7 +65,6 @@ impl<'a> Scan<'a> {
                 other => {
                     match other {
                         "origin" => scan.origin.add(value),
-                        "referer" => scan.referer.add(value),
                         "connection" => scan.has_connection = true,
                         "te" => scan.has_te = true,
                         _ => {}

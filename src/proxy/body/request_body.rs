@@ -4,9 +4,11 @@ use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::time::{Sleep, sleep};
 
 use super::backlog::Chunk;
 use super::upload::Upload;
@@ -14,6 +16,9 @@ use crate::policy::refusal::Refusal;
 use crate::proxy::budget::Lease;
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::settings::AppSettings;
+
+/// Many apps never send 100 Continue, and just wait for the body.
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The default is no body.
 #[derive(Default)]
@@ -24,6 +29,9 @@ struct IncomingUpload {
     app: Arc<AppSettings>,
     upload: Arc<Upload>,
     work: Work,
+    waits_for_continue: bool,
+    /// Starts when the head is on its way to the app.
+    continue_timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl RequestBody {
@@ -34,7 +42,26 @@ impl RequestBody {
         work: Work,
     ) -> (Self, Arc<Upload>) {
         let upload = Arc::new(Upload::new(lease));
-        (Self(Some(Box::new(IncomingUpload { incoming, app, upload: upload.clone(), work }))), upload)
+        (
+            Self(Some(Box::new(IncomingUpload {
+                incoming,
+                app,
+                upload: upload.clone(),
+                work,
+                waits_for_continue: false,
+                continue_timer: None,
+            }))),
+            upload,
+        )
+    }
+
+    pub fn upload(&self) -> Option<&Arc<Upload>> {
+        self.0.as_ref().map(|source| &source.upload)
+    }
+
+    /// For `Expect: 100-continue`. hyper says 100 as soon as the body is read, so it is left unread until the app says so.
+    pub fn wait_for_continue(&mut self) {
+        self.0.iter_mut().for_each(|source| source.waits_for_continue = true);
     }
 }
 
@@ -80,6 +107,9 @@ impl Body for RequestBody {
         let Some(source) = &mut self.0 else { return Poll::Ready(None) };
         if source.upload.is_relayed() {
             return Poll::Pending;
+        }
+        if source.waits_for_continue && !source.upload.has_continue() {
+            ready!(source.continue_timer.get_or_insert_with(|| Box::pin(sleep(CONTINUE_TIMEOUT))).as_mut().poll(cx));
         }
         ready!(source.upload.backlog.poll_room(cx));
         let Some(frame) = ready!(Pin::new(&mut source.incoming).poll_frame(cx)) else {

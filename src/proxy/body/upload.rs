@@ -28,6 +28,7 @@ pub struct Upload {
     length: AtomicU64,
     has_response: AtomicBool,
     is_relayed: AtomicBool,
+    has_continue: AtomicBool,
     end: OnceLock<(UploadEnd, Instant)>,
     ended: Notify,
     /// hyper's own handle on a relayed body. Dropping it before the response is written would make hyper's server add
@@ -42,6 +43,7 @@ impl Upload {
             length: 0.into(),
             has_response: false.into(),
             is_relayed: false.into(),
+            has_continue: false.into(),
             end: OnceLock::new(),
             ended: Notify::new(),
             unread_in_hyper: None.into(),
@@ -63,6 +65,15 @@ impl Upload {
 
     pub fn has_response(&self) -> bool {
         self.has_response.load(Acquire)
+    }
+
+    /// The app has sent 100 Continue. This comes within a poll of hyper's client, which polls the body next.
+    pub fn mark_continue(&self) {
+        self.has_continue.store(true, Release);
+    }
+
+    pub(super) fn has_continue(&self) -> bool {
+        self.has_continue.load(Acquire)
     }
 
     pub fn mark_relayed(&self) {

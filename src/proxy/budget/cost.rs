@@ -41,9 +41,10 @@ pub fn app_connection(window: Option<u32>) -> Cost {
     APP_SOCKET + Cost::bytes(window.map_or(36 * KIB, |window| 96 * KIB + u64::from(window)))
 }
 
-/// A head is in hyper's read buffer, its write buffer and the retry copy, and buffers grow by doubling.
-pub fn head(length: usize) -> Cost {
-    Cost::bytes(5 * length as u64)
+/// A head is in hyper's read buffer, its write buffer and the retry copy, and buffers grow by doubling. Each field also
+/// has an entry in a map.
+pub fn head(length: usize, fields: usize) -> Cost {
+    Cost::bytes((5 * length + 160 * fields) as u64)
 }
 
 impl Cost {

@@ -146,8 +146,7 @@ impl Daemon {
         let mut sum = self.reloads.succeeded;
         let mut has_freed = false;
         for app in self.apps.iter().map(|runtime| &runtime.listener.app) {
-            app.upstream.pipes.close_spares();
-            has_freed |= app.upstream.pool.sweep();
+            has_freed |= app.upstream.sweep();
             sum += app.stats.bytes_received.get() + app.stats.bytes_sent.get() + app.stats.connections_open.get();
         }
         self.summarise_strangers(false);

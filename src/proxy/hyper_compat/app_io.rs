@@ -1,23 +1,36 @@
-//! An app that refuses an upload may respond and close at once. hyper's client gives up on the write that then fails,
-//! and never reads the response. So the error is hidden from it until it has read all that the app sent.
+//! The app's socket as hyper's client sees it.
 //!
-//! Needed by `an_early_answer_survives_the_apps_reset`.
+//! An app that refuses an upload may respond and close at once. hyper gives up on the write that then fails, and never
+//! reads the response. So the error is hidden from it until it has read all that the app sent. Needed by
+//! `an_early_answer_survives_the_apps_reset`.
+//!
+//! hyper also stops writing a body at a 101. So it is shown no response to an upgrade until the body is written, or a
+//! second has passed. Needed by `an_upgrade_carries_its_body_first`.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep};
 
+use super::lenient_head::HeadWatch;
 use super::read_budget::ReadBudget;
+use crate::proxy::body::Upload;
 use crate::proxy::stream::Stream;
 
-/// The app's socket as hyper sees it.
+const WAIT_FOR_UPGRADE_BODY: Duration = Duration::from_secs(1);
+
 pub struct AppIo {
     pub stream: Stream,
     pub events: SocketEvents,
     pub read_budget: ReadBudget,
     hidden_error: Option<io::Error>,
+    /// Only for HTTP/1.
+    head: Option<HeadWatch>,
+    upgrade_body: Option<(Arc<Upload>, Pin<Box<Sleep>>)>,
 }
 
 /// What the socket has seen, for the pool and the retry rule.
@@ -26,11 +39,26 @@ pub struct SocketEvents {
     /// A byte has arrived since the latest request was sent.
     pub has_responded: bool,
     pub has_write_failed: bool,
+    pub has_unclean_framing: bool,
 }
 
 impl AppIo {
     pub fn new(stream: Stream, read_budget: ReadBudget) -> Self {
-        Self { stream, events: SocketEvents::default(), read_budget, hidden_error: None }
+        Self {
+            stream,
+            events: SocketEvents::default(),
+            read_budget,
+            hidden_error: None,
+            head: None,
+            upgrade_body: None,
+        }
+    }
+
+    /// Call this before each HTTP/1 request. `upgrade_body` is its upload, if it asks for an upgrade.
+    pub fn begin_request(&mut self, upgrade_body: Option<Arc<Upload>>) {
+        self.events.has_responded = false;
+        self.head = Some(HeadWatch::default());
+        self.upgrade_body = upgrade_body.map(|upload| (upload, Box::pin(sleep(WAIT_FOR_UPGRADE_BODY))));
     }
 
     pub fn note_write_error(&mut self, error: io::Error) {
@@ -42,11 +70,20 @@ impl AppIo {
 impl AsyncRead for AppIo {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
+        if let Some((_, timer)) = &mut this.upgrade_body {
+            ready!(timer.as_mut().poll(cx));
+            this.upgrade_body = None;
+        }
         let count = ready!(this.read_budget.poll_read(&mut this.stream, cx, buf))?;
         if count == 0 {
             return Poll::Ready(this.hidden_error.take().map_or(Ok(()), Err));
         }
         this.events.has_responded = true;
+        let start = buf.filled().len() - count;
+        if this.head.as_mut().is_some_and(|head| head.feed(&mut buf.filled_mut()[start..]).is_err()) {
+            this.events.has_unclean_framing = true;
+            return Poll::Ready(Err(io::Error::other("Content-Length or Transfer-Encoding is folded or malformed")));
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -68,7 +105,10 @@ impl AsyncWrite for AppIo {
         }))
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.upgrade_body.take_if(|(upload, _)| upload.has_ended()).is_some() {
+            cx.waker().wake_by_ref();
+        }
         Poll::Ready(Ok(()))
     }
 

@@ -1,5 +1,5 @@
 //! hyper has no timeout for an HTTP/2 head that has begun and not ended. So the framing is followed just far enough to
-//! know when that is the case.
+//! know when that is the case. The heads are counted too, since hyper refuses some without a word.
 //!
 //! Needed by `an_http2_head_that_never_ends_is_closed`.
 
@@ -17,12 +17,21 @@ pub struct Frames {
     /// The payload being read belongs to a head.
     is_in_head_frame: bool,
     expects_continuation: bool,
+    /// How many streams the peer has opened, and the id of the latest. The count wraps.
+    streams: (u32, u32),
 }
 
 impl Default for Frames {
     fn default() -> Self {
         let payload_left = PREFACE.len();
-        Self { header: [0; 9], header_length: 0, payload_left, is_in_head_frame: false, expects_continuation: false }
+        Self {
+            header: [0; 9],
+            header_length: 0,
+            payload_left,
+            is_in_head_frame: false,
+            expects_continuation: false,
+            streams: (0, 0),
+        }
     }
 }
 
@@ -37,13 +46,21 @@ impl Frames {
             if self.header_length < 9 {
                 return;
             }
-            let [high, middle, low, kind, flags, ..] = self.header;
+            let [high, middle, low, kind, flags, id @ ..] = self.header;
+            let id = u32::from_be_bytes(id) & (u32::MAX >> 1);
+            if kind == HEADERS && id > self.streams.1 {
+                self.streams = (self.streams.0.wrapping_add(1), id);
+            }
             self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
             self.is_in_head_frame = matches!(kind, HEADERS | CONTINUATION);
             self.expects_continuation = self.is_in_head_frame && flags & END_HEADERS == 0;
             self.header_length = 0;
             bytes = rest;
         }
+    }
+
+    pub fn streams(&self) -> u32 {
+        self.streams.0
     }
 
     /// Part of a frame's own header counts too, since it may turn out to start a head.

@@ -1,9 +1,11 @@
 //! What hyper's clients need in a request's head, and do not put there themselves.
 
-use http::header::{HOST, HeaderValue, TRANSFER_ENCODING};
+use http::header::{HOST, HeaderValue, TRANSFER_ENCODING, UPGRADE};
 use http::uri::{Authority, Scheme};
 use http::{Request, Uri, Version};
 use hyper::body::Body;
+
+use super::header_case::WEBSOCKET_SPELLINGS;
 
 /// The HTTP/1 client drops a GET's body of unknown length, unless the head says that it is chunked.
 ///
@@ -11,6 +13,9 @@ use hyper::body::Body;
 pub fn for_http1<B: Body>(request: &mut Request<B>) {
     if request.body().size_hint().exact().is_none() {
         request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    if request.headers().contains_key(UPGRADE) {
+        request.extensions_mut().extend(WEBSOCKET_SPELLINGS.clone());
     }
 }
 

@@ -130,7 +130,7 @@ impl Admitted {
         let caller = Caller { permit, proxy_source, local: direct.destination, is_tls: stream.is_tls() };
         let mode = handle.listener().mode;
         let tunnel = match mode {
-            Mode::Http => server::serve(stream, Arc::new(Downstream { handle: handle.clone(), caller }), since).await,
+            Mode::Http => server::serve(stream, Downstream::new(handle.clone(), caller), since).await,
             Mode::Tcp => Box::pin(Tunnel::open(handle, stream, &caller, direct, proxied)).await,
         };
         tunnel.map(Box::new)

@@ -33,10 +33,11 @@ impl Download {
         if written > 0 {
             exchange.lease.note_progress();
         }
+        exchange.set_held_up(self.pump.is_blocked());
         exchange.lease.set_blocked(Direction::ToPeer, self.pump.is_blocked());
         match ready!(end) {
             PumpEnd::Done => {
-                exchange.is_complete = true;
+                exchange.complete();
                 let reusable = self.app.take().filter(|_| exchange.is_app_keep_alive);
                 exchange.connection = reusable.and_then(|app| Connection::resume(app, exchange.lease.share.clone()));
             }

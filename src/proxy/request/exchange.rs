@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::header::{CONNECTION, HeaderValue};
 use http::request::Parts;
@@ -20,7 +20,7 @@ use crate::proxy::body::{RequestBody, Upload};
 use crate::proxy::budget::{Charge, Cost, Lease, Stall};
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::proxy::snapshot::App;
-use crate::proxy::upstream::{Connection, Failure, Slot};
+use crate::proxy::upstream::{Connection, Failure, Slot, Visitor};
 
 /// As in nginx, the status of a request whose client left before a response.
 const CLIENT_LEFT: u16 = 499;
@@ -39,13 +39,17 @@ pub struct Exchange {
     /// The request has a body, which has not been given to the app.
     pub has_unsent_body: bool,
     pub started: Instant,
-    /// When the response's head came. The app may be idle from then on, however long the client takes to read.
-    responded: Instant,
+    /// When the app ended its response at the earliest: when we had read it, less the time that the peer held us up.
+    app_idle_since: Instant,
+    held_up_for: Duration,
+    held_up_since: Option<Instant>,
     pub client: Option<Client>,
     pub upload: Option<Arc<Upload>>,
     /// The connection to the app, while this request has it.
     pub connection: Option<Box<Connection>>,
     pub slot: Slot,
+    /// That connection has seen this visitor's NTLM or Negotiate credentials.
+    pub has_connection_login: bool,
     /// Large bodies may go through the relay.
     pub may_leave_hyper: bool,
     /// The app will keep its connection after this response. Known only where a body leaves hyper.
@@ -80,11 +84,14 @@ impl Exchange {
             is_last: false,
             has_unsent_body: !body.is_end_stream(),
             started,
-            responded: started,
+            app_idle_since: started,
+            held_up_for: Duration::ZERO,
+            held_up_since: None,
             client: None,
             upload: None,
             connection: None,
             slot: None,
+            has_connection_login: false,
             may_leave_hyper: false,
             is_app_keep_alive: false,
             status: None,
@@ -131,6 +138,26 @@ impl Exchange {
         }
     }
 
+    /// Notes whether the response waits for the peer, so that we read nothing from the app.
+    pub fn set_held_up(&mut self, is_held_up: bool) {
+        if is_held_up {
+            self.held_up_since.get_or_insert_with(Instant::now);
+        } else if let Some(since) = self.held_up_since.take() {
+            self.held_up_for += since.elapsed();
+        }
+    }
+
+    /// The app's response has been read to its end.
+    pub fn complete(&mut self) {
+        self.set_held_up(false);
+        self.is_complete = true;
+        self.app_idle_since = Instant::now() - self.held_up_for;
+    }
+
+    pub fn visitor(&self) -> Visitor {
+        Visitor::new(&self.downstream.handle.mailbox, self.client)
+    }
+
     pub fn upload_refusal(&self) -> Option<Refusal> {
         self.upload.as_ref()?.refusal()
     }
@@ -144,8 +171,8 @@ impl Exchange {
     /// Notes the response's head, and tells the peer if this connection will take no more requests.
     pub fn begin_response<B>(&mut self, response: &mut Response<B>) {
         self.status = Some(response.status());
-        self.responded = Instant::now();
-        self.app.stats.latency.observe((self.responded - self.started).as_secs_f64());
+        self.app_idle_since = Instant::now();
+        self.app.stats.latency.observe((self.app_idle_since - self.started).as_secs_f64());
         self.upload.iter().for_each(|upload| upload.mark_response());
         if self.has_unsent_body {
             self.work.report(RequestEvent::BodyAbandoned);
@@ -175,9 +202,15 @@ impl Exchange {
                 .and_then(|stream| Connection::resume(stream, self.lease.share.clone())),
             false => Some(connection),
         };
-        // An h2c app's HTTP/1 connection was only for an upgrade.
-        if let Some(connection) = connection.filter(|one| one.is_http2() == self.app.settings.upstream.is_h2c) {
-            self.app.upstream.pool.put(connection, self.responded);
+        match connection {
+            Some(connection) if self.has_connection_login => {
+                self.app.upstream.logins.put(self.visitor(), &self.downstream.handle.mailbox, connection);
+            }
+            // An h2c app's HTTP/1 connection was only for an upgrade.
+            Some(connection) if connection.is_http2() == self.app.settings.upstream.is_h2c => {
+                self.app.upstream.pool.put(connection, self.app_idle_since);
+            }
+            _ => {}
         }
     }
 }

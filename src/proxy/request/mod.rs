@@ -4,6 +4,7 @@ mod download;
 mod downstream;
 mod exchange;
 mod handover;
+mod interim;
 mod own_response;
 mod phases;
 mod respond;

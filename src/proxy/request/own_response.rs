@@ -42,11 +42,11 @@ pub fn raw_response(refusal: Refusal) -> String {
     format!("HTTP/1.1 {}\r\n{}connection: close\r\n\r\n{body}", head.status, fields.collect::<String>())
 }
 
-/// For a head that never became a request, and so has no `Exchange` to count and log it.
-pub fn note_unparsed(app: &App, peer: Peer, refusal: Refusal) {
+/// For a head that never became a request, and so has no `Exchange` to count and log it. `cause` is the parser's.
+pub fn note_unparsed(app: &App, peer: Peer, refusal: Refusal, cause: Option<String>) {
     let Explanation { status, reason, .. } = refusal.explanation();
     app.stats.count_request(Some(status));
-    note_refusal(app, peer, refusal, None);
+    note_refusal(app, peer, refusal, cause.as_deref().map(str::as_bytes));
     if app.access_log {
         info!(target: ACCESS, app = app.name(), %peer, status = status.as_u16(), reason, "request");
     }

@@ -50,6 +50,9 @@ pub fn judge_response(
     match response::judge(&mut head, forward, &exchange.app.settings.http) {
         ResponseShape::UnaskedSwitch => Outcome::Failed(Cause::Protocol.because("a 101 that nobody asked for")),
         ResponseShape::UnknownCoding => Outcome::Failed(Cause::Protocol.because("an unknown transfer coding")),
+        ResponseShape::Switch if exchange.upload.as_ref().is_some_and(|upload| !upload.is_sent()) => {
+            Outcome::Failed(Cause::Protocol.because("a 101 before the app had taken the request's body"))
+        }
         shape => Outcome::Forwarded(Response::from_parts(head, body), shape),
     }
 }

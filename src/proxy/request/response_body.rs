@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::Version;
+use http::{HeaderMap, Version};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::exchange::Exchange;
+use crate::policy::response;
 use crate::proxy::body::{Backlog, Chunk};
 use crate::proxy::budget::Direction;
 use crate::proxy::upstream::Cause;
@@ -35,6 +36,8 @@ pub struct Streamed {
 enum BodySource {
     App(Incoming),
     Own(Bytes),
+    /// For an HTTP/1 peer. They wait until hyper has written all that comes before them.
+    Trailers(Box<HeaderMap>),
     Failed(Option<hyper::Error>),
 }
 
@@ -63,7 +66,7 @@ impl Streamed {
         match &self.source {
             BodySource::App(incoming) => incoming.is_end_stream(),
             BodySource::Own(text) => text.is_empty(),
-            BodySource::Failed(_) => false,
+            BodySource::Trailers(_) | BodySource::Failed(_) => false,
         }
     }
 
@@ -92,13 +95,22 @@ impl Streamed {
         if let Some(backlog) = &self.backlog {
             ready!(backlog.poll_room(cx));
         }
+        self.exchange.set_held_up(false);
         let frame = match (&mut self.source, &mut self.exchange.connection) {
             (BodySource::Own(text), _) => (!text.is_empty()).then(|| Ok(Frame::data(std::mem::take(text)))),
+            (BodySource::Trailers(trailers), _) => {
+                ready!(self.backlog.as_ref().map_or(Poll::Ready(()), |backlog| backlog.poll_empty(cx)));
+                self.exchange.downstream.insertions.add_trailers(trailers);
+                None
+            }
             (BodySource::Failed(error), _) => return Poll::Ready(error.take().map(Err)),
             (BodySource::App(incoming), Some(connection)) if !self.exchange.is_complete => {
                 let frame = ready!(connection.poll_frame(cx, incoming));
                 let is_last = |frame: &Frame<Bytes>| frame.is_trailers() || incoming.is_end_stream();
-                self.exchange.is_complete = frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(is_last));
+                match frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(is_last)) {
+                    true => self.exchange.complete(),
+                    false => self.exchange.set_held_up(true),
+                }
                 frame
             }
             (BodySource::App(_), _) => None,
@@ -112,7 +124,18 @@ impl Streamed {
                 cx.waker().wake_by_ref();
                 Poll::Pending
             }
-            Some(Ok(frame)) => Poll::Ready(Some(Ok(frame.map_data(|bytes| self.chunk(bytes))))),
+            Some(Ok(frame)) => match frame.into_trailers() {
+                Ok(mut trailers) => {
+                    response::clean_extra_fields(&mut trailers);
+                    if self.exchange.version != Version::HTTP_11 {
+                        return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
+                    }
+                    self.source = BodySource::Trailers(Box::new(trailers));
+                    cx.waker().wake_by_ref();
+                    Poll::Pending
+                }
+                Err(data) => Poll::Ready(Some(Ok(data.map_data(|bytes| self.chunk(bytes))))),
+            },
             None => self.holds_back_end().map_or(Poll::Ready(()), |backlog| backlog.poll_empty(cx)).map(|()| None),
         }
     }
@@ -139,7 +162,7 @@ impl Body for ResponseBody {
             Self::Streamed(body) => match &body.source {
                 BodySource::App(incoming) => incoming.size_hint(),
                 BodySource::Own(text) => SizeHint::with_exact(text.len() as u64),
-                BodySource::Failed(_) => SizeHint::default(),
+                BodySource::Trailers(_) | BodySource::Failed(_) => SizeHint::default(),
             },
         }
     }

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
+use http::header::EXPECT;
 use http::{Request, Response, Version};
 use hyper::body::{Body, Incoming};
 use tokio::time::{Instant, sleep_until};
@@ -12,6 +13,8 @@ use tracing::debug;
 
 use super::exchange::Exchange;
 use super::handover::Handover;
+use super::interim;
+use crate::policy::fields::{has_connection_login, has_token};
 use crate::policy::request::Forward;
 use crate::proxy::body::{RequestBody, Upload};
 use crate::proxy::budget::{Cost, cost};
@@ -21,7 +24,7 @@ use crate::proxy::upstream::{Cause, Failure, SendError};
 /// Leaves the connection in the exchange, whose end closes it or gives it back to the pool.
 pub async fn send(
     exchange: &mut Exchange,
-    request: Request<RequestBody>,
+    mut request: Request<RequestBody>,
     forward: &Forward<'_>,
     hand_over: &impl Fn(Handover),
 ) -> Result<Response<Incoming>, Failure> {
@@ -33,6 +36,14 @@ pub async fn send(
         && !is_http2
         && forward.upgrade.is_none()
         && request.body().size_hint().exact().is_some();
+    if exchange.version == Version::HTTP_11
+        && exchange.upload.is_some()
+        && has_token(request.headers(), &EXPECT, "100-continue")
+    {
+        request.body_mut().wait_for_continue();
+    }
+    interim::watch(exchange, &mut request);
+    exchange.has_connection_login = has_connection_login(request.headers());
     let lease = exchange.lease.clone();
     let mut sending = pin!(send_with_retry(exchange, request, is_http2, hand_over));
     let sent = poll_fn(|cx| match lease.is_shed() {
@@ -48,7 +59,8 @@ fn cost_of(exchange: &Exchange, request: &Request<RequestBody>, is_http2: bool) 
     let window = exchange.lease.share.budget.stream_window();
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let fields: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-    let mut cost = cost::app_connection(is_http2.then_some(window)) + cost::head(target + fields);
+    let mut cost =
+        cost::app_connection(is_http2.then_some(window)) + cost::head(target + fields, request.headers().len());
     if exchange.upload.is_some() {
         cost += cost::UPLOAD;
         if exchange.version == Version::HTTP_2 {
@@ -64,7 +76,8 @@ async fn send_with_retry(
     is_http2: bool,
     hand_over: &impl Fn(Handover),
 ) -> Result<Response<Incoming>, Failure> {
-    let Exchange { app, upload, connection, slot, may_leave_hyper, started, .. } = exchange;
+    let visitor = exchange.visitor();
+    let Exchange { app, upload, connection, slot, may_leave_hyper, has_connection_login, started, .. } = exchange;
     let (upstream, limit) = (&app.upstream, app.settings.timeouts.response);
     let mut now = *started;
     if upstream.has_queue() {
@@ -72,8 +85,12 @@ async fn send_with_retry(
         now = std::time::Instant::now();
     }
     let can_repeat = upload.is_none() && request.method().is_idempotent();
-    // One of the wrong kind is closed all the same, so that the new one does not add to the app's connections.
-    let mut pooled = upstream.pool.take(can_repeat, now).filter(|pooled| pooled.is_http2() == is_http2);
+    let mut pooled = upstream.logins.take(visitor, is_http2);
+    *has_connection_login |= pooled.is_some();
+    if pooled.is_none() {
+        // One of the wrong kind is closed all the same, so that the new one does not add to the app's connections.
+        pooled = upstream.pool.take(can_repeat, now).filter(|pooled| pooled.is_http2() == is_http2);
+    }
     let mut is_first_try = true;
     loop {
         let may_repeat = can_repeat && pooled.is_some();

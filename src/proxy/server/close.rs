@@ -26,6 +26,8 @@ pub enum End {
     /// The app cut a relayed response short.
     DownloadCut,
     Http2Done,
+    /// The HTTP/2 layer could not read what the peer sent.
+    Http2Rejected(String),
     Http2Expired(Expiry),
 }
 
@@ -48,15 +50,20 @@ async fn close_stream(
     has_unread_body: bool,
 ) {
     let mut may_be_sending = has_unread_body || stream.has_unread_bytes();
-    let note = |refusal| request::note_unparsed(&handle.listener().app, handle.peer, refusal);
+    let note_with = |refusal, cause| request::note_unparsed(&handle.listener().app, handle.peer, refusal, cause);
+    let note = |refusal| note_with(refusal, None);
     match end {
+        End::Http2Rejected(error) => {
+            note_with(Refusal::RejectedByHttp2, Some(format!("{error}, which ends the whole connection")));
+            return stream.linger().await;
+        }
         End::Http2Done => return stream.linger().await,
         End::Http2Expired(Expiry::HeadTooSlow) => return note(Refusal::HeadTooSlow),
         End::Http2Expired(_) => return stream.reset_on_drop(false),
         End::Cut => return,
         _ if must_reset => return,
         End::Failed(error) if error.is_parse() => {
-            note(diagnose(&error, stream.unread()));
+            note_with(diagnose(&error, stream.unread()), Some(error.to_string()));
             may_be_sending = true;
         }
         // A cut body must not be followed by TLS's `close_notify`.

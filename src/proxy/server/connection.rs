@@ -16,6 +16,7 @@ use crate::observe::stats::AppStats;
 use crate::proxy::budget::Cost;
 use crate::proxy::hyper_compat::head_buffer::{blank_lines, has_end_of_head, is_due_for_hyper};
 use crate::proxy::hyper_compat::http2_frames::PREFACE;
+use crate::proxy::hyper_compat::raw_query;
 use crate::proxy::request::Downstream;
 use crate::proxy::stream::Stream;
 
@@ -47,7 +48,7 @@ pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: In
     None
 }
 
-/// Holds only the bytes that have come, and tells HTTP/2 by its preface.
+/// Holds only the bytes that have come, and tells HTTP/2 by ALPN or by its preface.
 async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats: &AppStats) -> Result<Parser, End> {
     let is_first = !deadlines.state().has_had_request();
     // A parked head that is not whole waits for more. Bytes that came with a PROXY header are new to hyper.
@@ -61,10 +62,17 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats:
             }
             let seen = stream.unread();
             deadlines.record(Event::PartialHead(!seen.is_empty()));
-            if is_first && seen.starts_with(PREFACE) {
+            // What ALPN has agreed on is binding. Any other bytes are an error for that protocol's parser.
+            let may_be_http2 =
+                is_first && stream.alpn().is_none() && PREFACE.starts_with(&seen[..seen.len().min(PREFACE.len())]);
+            if may_be_http2 && seen.len() >= PREFACE.len() || stream.alpn() == Some(b"h2") && !seen.is_empty() {
                 return Poll::Ready(Ok(Parser::Http2));
             }
-            if has_news && is_due_for_hyper(seen, searched) && !PREFACE.starts_with(seen) {
+            if has_news && is_due_for_hyper(seen, searched) && !may_be_http2 && !seen.is_empty() {
+                if let Some(encoded) = raw_query::encode(seen) {
+                    stream.skip(seen.len());
+                    stream.put_back(&encoded);
+                }
                 return Poll::Ready(Ok(Parser::Http1));
             }
             searched = seen.len();

@@ -1,5 +1,6 @@
 //! Serving HTTP/2 with hyper. Each stream runs in a task of its own.
 
+use std::error::Error;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, ready};
@@ -12,7 +13,8 @@ use super::deadlines::Deadlines;
 use super::peer_io::PeerIo;
 use super::state::{Action, Parser};
 use crate::observe::stats::AppStats;
-use crate::policy::MAX_HEAD_BYTES;
+use crate::policy::refusal::Refusal;
+use crate::policy::{MAX_FIELDS, MAX_HEAD_BYTES};
 use crate::proxy::budget::cost;
 use crate::proxy::hyper_compat::cork::Cork;
 use crate::proxy::hyper_compat::shared_io::for_hyper;
@@ -37,22 +39,33 @@ pub async fn serve(
     builder.initial_stream_window_size(window).initial_connection_window_size(2 * MAX_STREAMS * window);
     builder.max_send_buf_size(64 << 10);
     // HTTP/2 counts 32 bytes more for each field. The policy applies the exact limit.
-    builder.max_header_list_size(MAX_HEAD_BYTES as u32 + (16 << 10));
+    builder.max_header_list_size((MAX_HEAD_BYTES + 32 * MAX_FIELDS + (16 << 10)) as u32);
     builder.max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
     let service = service_fn(|request| {
         let lease = Arc::new(share.lease_at(cost::STREAM));
         tasks.tie_next_to(lease.clone());
         request::serve(downstream.clone(), lease, request, drop)
     });
-    let cork = Mutex::new(Cork::new(PeerIo::new(stream, deadlines, stats, Parser::Http2)));
+    let cork = Mutex::new(Cork::new(PeerIo::new(stream, deadlines, stats, &downstream.insertions, Parser::Http2)));
     let mut connection = Box::pin(builder.serve_connection(for_hyper(&cork), service));
     poll_fn(|cx| {
         loop {
             downstream.handle.mailbox.expect_reports();
-            let is_done = connection.as_mut().poll(cx).is_ready();
+            let polled = connection.as_mut().poll(cx);
             let mut cork = lock(&cork);
-            if matches!(cork.poll_release(cx), Poll::Ready(Err(_))) || is_done {
+            if let Poll::Ready(Err(error)) = &polled
+                && let Some(error) = error.source().and_then(|source| source.downcast_ref::<h2::Error>())
+                && error.is_library()
+            {
+                let _ = cork.poll_release(cx);
+                return Poll::Ready(End::Http2Rejected(error.to_string()));
+            }
+            if matches!(cork.poll_release(cx), Poll::Ready(Err(_))) || polled.is_ready() {
                 return Poll::Ready(End::Http2Done);
+            }
+            for _ in 0..cork.io.take_rejected_heads() {
+                let handle = &downstream.handle;
+                request::note_unparsed(&handle.listener().app, handle.peer, Refusal::RejectedByHttp2, None);
             }
             match ready!(cork.io.poll_action(cx)) {
                 Action::Close(expiry) => return Poll::Ready(End::Http2Expired(expiry)),

@@ -12,6 +12,8 @@ use crate::observe::stats::AppStats;
 use crate::proxy::budget::{Charge, Direction, cost};
 use crate::proxy::hyper_compat::head_buffer::blank_lines;
 use crate::proxy::hyper_compat::http2_frames::Frames;
+use crate::proxy::hyper_compat::insertions::Insertions;
+use crate::proxy::hyper_compat::raw_query;
 use crate::proxy::hyper_compat::read_budget::ReadBudget;
 use crate::proxy::relay::{PumpEnd, UploadRelay};
 use crate::proxy::stream::Stream;
@@ -20,6 +22,7 @@ pub struct PeerIo<'a> {
     pub stream: &'a mut Stream,
     pub deadlines: &'a mut Deadlines,
     stats: &'a AppStats,
+    insertions: &'a Insertions,
     read_budget: ReadBudget,
     /// For hyper's own buffers.
     charge: Charge,
@@ -31,10 +34,19 @@ pub struct PeerIo<'a> {
     /// hyper is waiting for a read, and so would see a close itself.
     is_reading: bool,
     is_write_blocked: bool,
+    /// hyper has nothing left to write.
+    is_flushed: bool,
+    rejected_heads: u32,
 }
 
 impl<'a> PeerIo<'a> {
-    pub fn new(stream: &'a mut Stream, deadlines: &'a mut Deadlines, stats: &'a AppStats, parser: Parser) -> Self {
+    pub fn new(
+        stream: &'a mut Stream,
+        deadlines: &'a mut Deadlines,
+        stats: &'a AppStats,
+        insertions: &'a Insertions,
+        parser: Parser,
+    ) -> Self {
         Self {
             read_budget: ReadBudget::new(Some(deadlines.handle.lease.share.clone())),
             charge: deadlines.handle.lease.charge(),
@@ -46,6 +58,9 @@ impl<'a> PeerIo<'a> {
             stream,
             deadlines,
             stats,
+            insertions,
+            is_flushed: true,
+            rejected_heads: 0,
         }
     }
 
@@ -69,6 +84,38 @@ impl<'a> PeerIo<'a> {
         let end = ready!(relay.poll(cx, self.stream, &self.stats.bytes_received));
         self.upload = None;
         Poll::Ready(end)
+    }
+
+    /// How many more HTTP/2 streams have been opened that never became a request.
+    pub fn take_rejected_heads(&mut self) -> u32 {
+        let is_all_parsed = |frames: &&Frames| self.is_reading && !self.is_write_blocked && !frames.is_mid_head();
+        let Some(streams) = self.frames.as_ref().filter(is_all_parsed).map(Frames::streams) else { return 0 };
+        let state = self.deadlines.state();
+        let rejected = streams.wrapping_sub(state.requests());
+        let fresh = rejected.wrapping_sub(std::mem::replace(&mut self.rejected_heads, rejected));
+        // Streams after a GOAWAY are ignored on purpose. A count that has fallen is a head that was parsed late.
+        if state.is_shutting_down() || fresh > u32::MAX / 2 { 0 } else { fresh }
+    }
+
+    /// Returns how much of `next` they replace.
+    fn poll_insertions(&mut self, cx: &mut Context<'_>, next: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        if !self.insertions.is_pending() {
+            return Poll::Ready(Ok(0));
+        }
+        let inserted = self.insertions.poll_write(cx, self.stream, next, self.is_flushed);
+        if inserted.is_pending() {
+            self.set_write_blocked(true);
+        }
+        inserted
+    }
+
+    /// Puts what hyper has just been given back into the stream, if it begins a request whose query hyper would refuse.
+    fn encode_raw_query(&mut self, buf: &mut ReadBuf<'_>, count: usize) -> bool {
+        let start = buf.filled().len() - count;
+        let Some(encoded) = raw_query::encode(&buf.filled()[start..]) else { return false };
+        buf.set_filled(start);
+        self.stream.put_back(&encoded);
+        true
     }
 
     pub fn is_write_blocked(&self) -> bool {
@@ -102,6 +149,9 @@ impl AsyncRead for PeerIo<'_> {
         this.is_reading = polled.is_pending();
         let count = ready!(polled)?;
         this.stats.bytes_received.add(if is_counted { 0 } else { count as u64 });
+        if this.frames.is_none() && this.deadlines.state().is_between_requests() && this.encode_raw_query(buf, count) {
+            return Pin::new(this).poll_read(cx, buf);
+        }
         let read = &buf.filled()[buf.filled().len() - count..];
         match &mut this.frames {
             Some(frames) => frames.feed(read),
@@ -125,6 +175,10 @@ impl AsyncWrite for PeerIo<'_> {
         if self.frames.is_none() && self.deadlines.state().is_about_to_close() {
             self.stream.expect_close();
         }
+        if let replaced @ 1.. = ready!(self.poll_insertions(cx, bufs))? {
+            return Poll::Ready(Ok(replaced));
+        }
+        self.is_flushed = false;
         let written = Pin::new(&mut *self.stream).poll_write_vectored(cx, bufs);
         match written {
             Poll::Ready(Ok(count)) => {
@@ -138,6 +192,8 @@ impl AsyncWrite for PeerIo<'_> {
 
     /// hyper flushes on every poll once its own queue is empty, so this is where being blocked ends.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.is_flushed = true;
+        ready!(self.poll_insertions(cx, &[]))?;
         let flushed = Pin::new(&mut *self.stream).poll_flush(cx);
         self.set_write_blocked(flushed.is_pending());
         flushed

@@ -220,6 +220,20 @@ impl ConnectionState {
         }
     }
 
+    /// It wraps.
+    pub fn requests(&self) -> u32 {
+        self.requests
+    }
+
+    pub fn is_shutting_down(&self) -> bool {
+        self.shutdown.is_some()
+    }
+
+    /// Whether the next bytes begin a request, as far as can be told without hyper.
+    pub fn is_between_requests(&self) -> bool {
+        self.work == 0 && !self.has_partial_head && !self.has_unread_body
+    }
+
     pub fn has_had_request(&self) -> bool {
         self.requests > 0
     }

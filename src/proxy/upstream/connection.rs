@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::UPGRADE;
 use http::{Request, Response};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
@@ -17,6 +18,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::failure::{Cause, Failure};
+use crate::policy::MAX_FIELDS;
 use crate::proxy::body::{RequestBody, Upload};
 use crate::proxy::budget::{Cost, Lease, Share, UntilShed, cost};
 use crate::proxy::hyper_compat::app_io::{AppIo, SocketEvents};
@@ -75,8 +77,14 @@ impl Connection {
             executor.execute(async { drop(connection.await) });
             (Sender::Http2(sender), None, executor.take().map(Task))
         } else {
-            let handshake = http1::Builder::new().title_case_headers(true).handshake(for_hyper(io.clone()));
-            let (sender, connection) = handshake.await.map_err(failed)?;
+            let mut builder = http1::Builder::new();
+            builder.title_case_headers(true).max_headers(MAX_FIELDS);
+            // As lenient as Traefik. `lenient_head` keeps the framing strict.
+            builder
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .allow_spaces_after_header_name_in_responses(true);
+            builder.ignore_invalid_headers_in_responses(true);
+            let (sender, connection) = builder.handshake(for_hyper(io.clone())).await.map_err(failed)?;
             (Sender::Http1(sender), Some(Driver::new(connection, io.clone())), None)
         };
         let cost = cost::app_connection(window);
@@ -105,9 +113,10 @@ impl Connection {
         if can_repeat {
             self.retry_copy.keep(&request);
         }
-        lock(&self.io).events.has_responded = false;
         let response = match &mut self.sender {
             Sender::Http1(sender) => {
+                let upgrade_body = request.body().upload().filter(|_| request.headers().contains_key(UPGRADE));
+                lock(&self.io).begin_request(upgrade_body.cloned());
                 outgoing_request::for_http1(&mut request);
                 let mut response = pin!(sender.try_send_request(request));
                 poll_fn(|cx| self.poll_with(cx, |cx| response.as_mut().poll(cx))).await
@@ -145,7 +154,8 @@ impl Connection {
             Some(error) => !error.is_reset() || error.reason() == Some(h2::Reason::REFUSED_STREAM),
             None => self.is_http2() || !self.events().has_responded,
         };
-        let is_garbled = error.is_parse() || of_http2.is_some_and(h2::Error::is_library);
+        let is_garbled =
+            error.is_parse() || self.events().has_unclean_framing || of_http2.is_some_and(h2::Error::is_library);
         let failure = if is_garbled { Cause::Protocol } else { Cause::Closed }.with_error(&error);
         let again = unsent.or_else(|| (can_repeat && is_unanswered).then(|| self.retry_copy.rebuild())?);
         SendError { failure, again }
@@ -179,6 +189,14 @@ impl Connection {
             Sender::Http2(sender) => sender.is_ready(),
         };
         is_ready && !self.events().has_write_failed
+    }
+
+    /// For the end of a response. HTTP/2's own task may not have seen that end yet.
+    pub(super) fn can_be_kept(&mut self) -> bool {
+        if !self.is_ready() {
+            self.catch_up();
+        }
+        self.is_ready() || self.is_http2()
     }
 
     /// Lets an idle connection notice that its response has ended, or that the app has closed it.

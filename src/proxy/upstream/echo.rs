@@ -13,6 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 
+use crate::policy::MAX_FIELDS;
 use crate::policy::fields::title_case;
 use crate::proxy::proxy_header;
 use crate::proxy::stream::Stream;
@@ -35,8 +36,11 @@ pub async fn serve(mut stream: Stream, mode: Mode, expects_proxy_header: bool) {
     }
     let service = service_fn(|request| describe(request, preface.clone()));
     // Room for the fields that the proxy adds to a full head.
-    let _ =
-        http1::Builder::new().max_headers(128).half_close(true).serve_connection(TokioIo::new(stream), service).await;
+    let _ = http1::Builder::new()
+        .max_headers(MAX_FIELDS + 16)
+        .half_close(true)
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }
 
 async fn starts_like_http(stream: &mut Stream) -> bool {

@@ -4,10 +4,13 @@ mod connection;
 pub mod connector;
 mod echo;
 mod failure;
+mod idle_lease;
+mod logins;
 mod outage;
 mod pool;
 mod state;
 
 pub use connection::{Connection, SendError};
 pub use failure::{Cause, Failure};
+pub use logins::Visitor;
 pub use state::{Slot, Upstream};

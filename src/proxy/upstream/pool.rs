@@ -1,11 +1,11 @@
 //! Idle connections to the app.
 
-use std::sync::{Arc, Mutex, Weak};
-use std::task::Wake;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
-use crate::proxy::budget::{Cost, Lease, Share, Stall};
+use super::idle_lease::IdleLease;
+use crate::proxy::budget::{Cost, Share};
 use crate::sync::lock;
 
 /// Apps close idle connections after as little as a second, so one that was used within this time cannot be closing.
@@ -17,7 +17,7 @@ const SHORT_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Pool {
     state: Mutex<IdleConnections>,
-    lease: Lease,
+    lease: IdleLease,
 }
 
 #[derive(Default)]
@@ -29,20 +29,12 @@ struct IdleConnections {
     charged: usize,
 }
 
-/// Empties a pool when its lease is shed.
-struct ClearWhenShed(Weak<Pool>);
-
-impl Wake for ClearWhenShed {
-    fn wake(self: Arc<Self>) {
-        self.0.upgrade().inspect(|pool| pool.clear());
-    }
-}
-
 impl Pool {
     pub fn new(share: &Arc<Share>) -> Arc<Self> {
-        let pool = Arc::new(Self { state: Mutex::default(), lease: share.lease() });
-        pool.lease.on_shed(Arc::new(ClearWhenShed(Arc::downgrade(&pool))).into());
-        pool
+        Arc::new_cyclic(|pool| Self {
+            state: Mutex::default(),
+            lease: IdleLease::new(share, pool.clone(), Self::clear),
+        })
     }
 
     /// A request that cannot be sent twice must not meet the app's idle close, so it gets no stale connection.
@@ -54,10 +46,7 @@ impl Pool {
     }
 
     pub fn put(&self, mut connection: Box<Connection>, idle_since: Instant) {
-        if !connection.is_ready() {
-            connection.catch_up();
-        }
-        if connection.is_ready() || connection.is_http2() {
+        if connection.can_be_kept() {
             let mut state = lock(&self.state);
             state.idle.push((connection, idle_since));
             if state.idle.len() > state.charged {
@@ -90,12 +79,10 @@ impl Pool {
         self.recharge(state);
     }
 
-    /// The lock is released first, since a higher charge may shed this very pool.
-    fn recharge(&self, mut state: std::sync::MutexGuard<'_, IdleConnections>) {
+    fn recharge(&self, mut state: MutexGuard<'_, IdleConnections>) {
         state.charged = state.idle.len();
         let cost = state.idle.last().map_or(Cost::default(), |(one, _)| one.cost().times(state.charged as u64));
         drop(state);
-        self.lease.set_resting((cost != Cost::default()).then_some(Stall::Pooled));
         self.lease.set_cost(cost);
     }
 }

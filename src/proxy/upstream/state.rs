@@ -7,6 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::connection::Connection;
 use super::connector;
 use super::failure::Failure;
+use super::logins::Logins;
 use super::outage::Outage;
 use super::pool::Pool;
 use crate::proxy::budget::Share;
@@ -16,6 +17,7 @@ use crate::settings::AppSettings;
 
 pub struct Upstream {
     pub pool: Arc<Pool>,
+    pub logins: Arc<Logins>,
     pub pipes: Arc<Pipes>,
     share: Arc<Share>,
     outage: Outage,
@@ -31,6 +33,7 @@ impl Upstream {
     pub fn new(app: &AppSettings, share: Arc<Share>) -> Self {
         Self {
             pool: Pool::new(&share),
+            logins: Logins::new(&share),
             pipes: Arc::new(Pipes::new(share.clone())),
             share,
             outage: Outage::default(),
@@ -41,6 +44,12 @@ impl Upstream {
     /// Whether one that was made for `old` serves `new` too.
     pub fn is_same(old: &AppSettings, new: &AppSettings) -> bool {
         old.upstream == new.upstream && old.max_upstream_connections == new.max_upstream_connections
+    }
+
+    /// Closes the idle connections that are no longer worth keeping. Returns whether there were any.
+    pub fn sweep(&self) -> bool {
+        self.pipes.close_spares();
+        self.pool.sweep() | self.logins.sweep()
     }
 
     pub fn has_queue(&self) -> bool {
@@ -57,6 +66,9 @@ impl Upstream {
     }
 
     pub async fn connect_http(&self, app: &AppSettings, is_http2: bool) -> Result<Box<Connection>, Failure> {
+        if let Some(slots) = &self.slots {
+            self.logins.keep_at_most(slots.available_permits());
+        }
         Connection::open(self.connect(app).await?, is_http2, Some(self.share.clone())).await
     }
 }

@@ -188,7 +188,7 @@ async fn serve<T: hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static>(i
     let _ = if is_h2 {
         http2::Builder::new(TokioExecutor::new()).max_header_list_size(1 << 20).serve_connection(io, service).await
     } else {
-        http1::Builder::new().max_headers(200).serve_connection(io, service).with_upgrades().await
+        http1::Builder::new().max_headers(2000).serve_connection(io, service).with_upgrades().await
     };
 }
 
