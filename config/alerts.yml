@@ -75,6 +75,22 @@ groups:
           summary: doorstep on {{ $labels.instance }} uses over 80% of max_connections
           description: At the limit it closes idle connections, and then refuses new ones.
 
+      - alert: DoorstepShedding
+        # Closing an idle or pooled connection loses nothing, so those kinds are left out.
+        expr: increase(doorstep_shed_total{kind=~"unfinished_head|blocked|waiting"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: doorstep cuts requests to {{ $labels.app }} to make room ({{ $labels.kind }})
+          description: The app or its visitors have stalled, or a limit is too low. `doorstep status` shows the shares.
+
+      - alert: DoorstepOverloaded
+        expr: rate(doorstep_requests_refused_total{reason="overloaded"}[2m]) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.app }} has used up its share of doorstep's memory or descriptors"
+          description: Visitors get 503. See whether the app hangs, or raise max_memory or the limit on open files.
+
       - alert: DoorstepCertificateExpiring
         expr: doorstep_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 1h

@@ -92,3 +92,27 @@ def test_the_rules_fire_on_what_the_proxy_exports(scrape, tmp_path):
     }
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
     run("promtool", "test", "rules", tmp_path / "test.yml")
+
+
+@pytest.mark.parametrize(
+    ("series", "alert"),
+    [
+        ('doorstep_shed_total{app="web",kind="blocked"}', "DoorstepShedding"),
+        ('doorstep_shed_total{app="web",kind="idle"}', None),
+        ('doorstep_requests_refused_total{app="web",reason="overloaded"}', "DoorstepOverloaded"),
+    ],
+)
+def test_pressure_raises_an_alert_until_it_ends(tmp_path, series, alert):
+    """The counter rises for ten minutes, and then rests."""
+    query = 'count by (alertname, app) (ALERTS{alertstate="firing"})'
+    firing = [{"labels": f'{{alertname="{alert}",app="web"}}', "value": 1}] if alert else []
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": series, "values": "0+1x10 10+0x20"}],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": "10m", "exp_samples": firing},
+            {"expr": query, "eval_time": "30m", "exp_samples": []},
+        ],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    run("promtool", "test", "rules", tmp_path / "test.yml")
