@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description="Measures doorstep beside nginx, HAProxy and Caddy on the same job.",
-        epilog="rows:\n" + "".join(f"  {row.name:15}{row.work}\n" for row in ROWS) + EXAMPLES,
+        epilog="rows:\n" + "".join(f"  {row.name:19}{row.work}\n" for row in ROWS) + EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     rows = [row.name for row in ROWS]
@@ -66,10 +66,14 @@ def parse_arguments() -> argparse.Namespace:
         default="doorstep,nginx,haproxy,caddy",
         help="default: %(default)s",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="samples of each proxy (default: 5; memory: 3 at most)")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="samples of each proxy (default: 5; memory: 3 at most; held: 2)"
+    )
     parser.add_argument("--seconds", type=float, default=1.0, help="the sum of a sample's turns (default: 1)")
     parser.add_argument("--binary", type=Path, help="the doorstep to measure (default: a fresh cross/build)")
-    parser.add_argument("--baseline", type=Path, help="another doorstep to measure beside it")
+    parser.add_argument(
+        "--baseline", type=Path, help="another doorstep to measure beside it, with a ratio for each row"
+    )
     parser.add_argument("--attach", metavar="COMMAND", help="runs during each sample; {pid} is the proxy's")
     parser.add_argument("--out", type=Path, default=TARGET / "bench", help="for results.{md,json,png} (target/bench)")
     options = parser.parse_args()

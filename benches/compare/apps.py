@@ -1,4 +1,4 @@
-"""The two apps behind the proxy. Each function returns a command line."""
+"""The apps behind the proxy. Each function returns a command line."""
 
 import sys
 from collections.abc import Callable
@@ -39,3 +39,8 @@ def requests_served(to_small_app: Wire) -> int:
 
 def bulk_app(job: Job, port: int, _folder: Path) -> list[str]:
     return [sys.executable, "-m", "compare.bulk_app", str(port), "tcp" if job.tcp else "http"]
+
+
+def narrow_app(job: Job, port: int, folder: Path) -> list[str]:
+    """The bulk app with small socket buffers, for transfers that stall."""
+    return [*bulk_app(job, port, folder), "narrow"]

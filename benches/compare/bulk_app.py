@@ -1,4 +1,4 @@
-"""The app for large bodies and WebSockets: `python -m compare.bulk_app PORT http|tcp`."""
+"""The app for large bodies and WebSockets: `python -m compare.bulk_app PORT http|tcp [narrow]`."""
 
 import socket
 import sys
@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from compare.job import EXPECTED_AT_APP, KIB, LOOPBACK, SMALL_BODY, BenchmarkError
-from compare.wire import PAYLOAD, WEBSOCKET_ACCEPT, WEBSOCKET_DOWN, WEBSOCKET_UP, Wire, head
+from compare.wire import PAYLOAD, WEBSOCKET_ACCEPT, WEBSOCKET_DOWN, WEBSOCKET_UP, Wire, head, narrow
 
 
 def respond(wire: Wire, status: str, body: bytes | memoryview) -> None:
@@ -26,6 +26,8 @@ def serve_request(wire: Wire, check_headers: bool) -> None:
     first_line, *lines = wire.read_head().decode().split("\r\n")
     headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
     path = first_line.split()[1]
+    if path == "/stall":
+        threading.Event().wait()
     wire.expect(PAYLOAD, int(headers.get("content-length", 0)))
     if check_headers and any(headers.get(name.lower(), "") != value for name, value in EXPECTED_AT_APP.items()):
         respond(wire, "500 Wrong Headers", repr(headers).encode())
@@ -44,9 +46,11 @@ def serve_connection(connection: socket.socket, check_headers: bool) -> None:
             serve_request(wire, check_headers)
 
 
-def main(port: str, mode: str) -> None:
+def main(port: str, mode: str, *options: str) -> None:
     threading.stack_size(256 * KIB)
     with socket.create_server((LOOPBACK, int(port)), backlog=4096) as listener:
+        if "narrow" in options:
+            narrow(listener)
         while True:
             threading.Thread(target=serve_connection, args=(listener.accept()[0], mode == "http")).start()
 

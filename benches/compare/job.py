@@ -11,6 +11,7 @@ STRANGER = "127.0.0.9"
 ALLOWED = (LOOPBACK, "192.0.2.0/28")
 PUBLIC_HOST = "app.example.org"
 CLIENT = "203.0.113.7"
+HOLD_SECONDS = 600
 
 SMALL_BODY = b"0123456789abcdef" * 64
 
@@ -60,6 +61,8 @@ class Job:
     connections: int = 512
     """Peers are sized for this many, since nginx sets memory aside for each at start."""
     allow_file_entries: int = 0
+    holds: bool = False
+    """The app goes down, and requests must wait for it for up to `HOLD_SECONDS`."""
 
 
 @dataclass(frozen=True)

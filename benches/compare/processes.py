@@ -73,13 +73,13 @@ def _field(path: Path, name: str) -> int:
     return int(re.findall(rf"^{name}:\s+(\d+)", path.read_text(), re.MULTILINE)[0])
 
 
-def _accepts(port: int) -> bool:
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 @contextmanager
-def serving(argv: Sequence[str], port: int, core: int, folder: Path) -> Iterator[Server]:
+def serving(argv: Sequence[str], port: int, core: int, folder: Path, may_end: bool = False) -> Iterator[Server]:
     """Runs a server for the length of the block. A failure inside it gains the end of the server's log."""
     log_path = folder / f"{port}.log"
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": str(Path(__file__).parents[1])}
@@ -95,11 +95,11 @@ def serving(argv: Sequence[str], port: int, core: int, folder: Path) -> Iterator
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while not _accepts(port):
+        while not accepts(port):
             require(child.poll() is None and time.monotonic() < deadline, f"{argv[0]} did not start")
             time.sleep(0.01)
         yield Server(port, child.pid)
-        require(child.poll() is None, f"{argv[0]} ended during the run")
+        require(may_end or child.poll() is None, f"{argv[0]} ended during the run")
     except (BenchmarkError, OSError) as error:
         tail = log_path.read_text(errors="replace").splitlines()[-8:]
         raise BenchmarkError("\n".join([str(error), *(f"  {Path(argv[0]).name}: {line}" for line in tail)])) from error

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from compare.job import ALLOWED, LOOPBACK, PUBLIC_HOST, Job, Site
+from compare.job import ALLOWED, HOLD_SECONDS, LOOPBACK, PUBLIC_HOST, Job, Site
 from compare.processes import program
 
 Proxy = Callable[[Job, Site], list[str]]
@@ -37,6 +37,8 @@ def doorstep(binary: Path, job: Job, site: Site) -> list[str]:
         lines = [f"allow_file = {json.dumps(_write(site.folder / 'allow.txt', *others, LOOPBACK))}"]
     lines += ["[apps.app]", f'listen = "{LOOPBACK}:{site.port}"', f'upstream = "{LOOPBACK}:{site.app_port}"']
     lines += ['mode = "tcp"' if job.tcp else f'public_url = "https://{PUBLIC_HOST}"']
+    if job.holds:
+        lines += [f'connect_timeout = "{HOLD_SECONDS}s"']
     if job.tls:
         lines += [f"tls.{key} = {json.dumps(str(site.pem))}" for key in ("cert", "key")]
     return [str(binary), "run", "--config", _write(site.folder / "doorstep.toml", *lines)]
@@ -124,6 +126,7 @@ def haproxy(job: Job, site: Site) -> list[str]:
         f"tcp-request connection reject unless {{ src {' '.join(ALLOWED)} }}",
         *(["mode tcp"] if job.tcp else http),
         *(["option splice-request", "option splice-response"] if job.bulk else []),
+        *([f"retries {HOLD_SECONDS}"] if job.holds else []),  # It waits a second between them.
         f"server app {LOOPBACK}:{site.app_port}",
     )
     return [program("haproxy"), "-db", "-f", path]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from compare.job import LOOPBACK
 from compare.processes import CORES, program
-from compare.results import SUBJECT, Result
+from compare.results import BASELINE, SUBJECT, Result
 
 
 def _congestion_control() -> str:
@@ -61,16 +61,21 @@ def verdict(result: Result) -> list[str]:
 def progress_line(result: Result) -> str:
     cells = [f"{name} {spread(result, name)}" for name in result.samples]
     ratio = [] if result.ratio is None else [f"ratio {result.ratio:.2f}"]
+    ratio += [] if result.baseline_ratio is None else [f"{result.baseline_ratio:.2f} of {BASELINE}"]
     return f"{result.row.name}, {result.measure.name}, {result.measure.unit}: " + "; ".join(cells + ratio)
 
 
 def _table(results: Sequence[Result]) -> str:
     names = list(dict.fromkeys(name for result in results for name in result.samples))
     heading = ["Work", "Measure", *names, "Ratio", "At most", "Met"]
+    if BASELINE in names:
+        heading.append(f"Ratio to {BASELINE}")
     lines = [heading, ["---"] * len(heading)]
     for result in results:
         measure = f"{result.measure.name}, {result.measure.unit}"
         lines.append([result.row.work, measure, *(spread(result, name) for name in names), *verdict(result)])
+        if BASELINE in names:
+            lines[-1].append("" if result.baseline_ratio is None else f"{result.baseline_ratio:.2f}")
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
@@ -104,6 +109,7 @@ def as_json(results: Sequence[Result], conditions: Mapping[str, object]) -> dict
             "medians": {name: result.median(name) for name in result.samples},
             "best_rival": result.best_rival,
             "ratio": result.ratio,
+            "baseline_ratio": result.baseline_ratio,
             "met": result.met,
         }
         for result in results

@@ -29,6 +29,12 @@ class Result:
         return self.median(SUBJECT) / self.median(self.best_rival)
 
     @property
+    def baseline_ratio(self) -> float | None:
+        if not {SUBJECT, BASELINE} <= self.samples.keys() or self.median(BASELINE) == 0:
+            return None
+        return self.median(SUBJECT) / self.median(BASELINE)
+
+    @property
     def met(self) -> bool | None:
         """None where there is no target, or nothing to hold against it."""
         if self.measure.most is not None and SUBJECT in self.samples:

@@ -12,7 +12,7 @@ from compare.job import CLIENT, PUBLIC_HOST, BenchmarkError, Job, Site
 from compare.loads import Run, Turns, expect_refusals
 from compare.processes import APP_CORE, PROXY_CORE, Server, free_port, program, serving
 from compare.proxies import Proxy
-from compare.results import SUBJECT, Result
+from compare.results import BASELINE, SUBJECT, Result
 from compare.rows import Row
 from compare.wire import Wire, request_head
 
@@ -53,7 +53,7 @@ def attached(command: str | None, proxy: Server) -> Iterator[None]:
 def sample(row: Row, proxy: Proxy, job: Job, seconds: float, entrants: int, attach: str | None) -> Turns:
     with tempfile.TemporaryDirectory(prefix="doorstep-bench-") as name:
         folder, app_port = Path(name), free_port()
-        with serving(row.app(job, app_port, folder), app_port, APP_CORE, folder) as app:
+        with serving(row.app(job, app_port, folder), app_port, APP_CORE, folder, may_end=job.holds) as app:
             site = Site(folder, free_port(), app_port)
             if job.tls:
                 write_certificate(site.pem)
@@ -65,12 +65,12 @@ def sample(row: Row, proxy: Proxy, job: Job, seconds: float, entrants: int, atta
 
 def entrants(row: Row, proxies: Mapping[str, Proxy]) -> list[tuple[str, Proxy, Job]]:
     if row.rival_job is None:
-        # Caddy has no TCP mode without a plugin.
-        return [(name, proxy, row.job) for name, proxy in proxies.items() if not (name == "caddy" and row.job.tcp)]
+        return [(name, proxy, row.job) for name, proxy in proxies.items() if name not in row.without]
     if SUBJECT not in proxies:
         return []
     rival, rival_job = row.rival_job
-    return [(SUBJECT, proxies[SUBJECT], row.job), (rival, proxies[SUBJECT], rival_job)]
+    ours = [(name, proxies[name], row.job) for name in (SUBJECT, BASELINE) if name in proxies]
+    return [*ours, (rival, proxies[SUBJECT], rival_job)]
 
 
 def in_turns(row: Row, samples: Mapping[str, Turns]) -> dict[str, list[float]]:

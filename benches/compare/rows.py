@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from compare import loads, memory
-from compare.apps import App, bulk_app, small_app
+from compare import loads, memory, pressure
+from compare.apps import App, bulk_app, narrow_app, small_app
 from compare.generators import h2load, wrk
 from compare.job import Job
 from compare.loads import Load, Run, Turns
@@ -33,6 +33,8 @@ class Row:
     most_rounds: int | None = None
     rival_job: tuple[str, Job] | None = None
     """If set, doorstep's rival is itself on this job, in place of the peers."""
+    without: tuple[str, ...] = ()
+    """The peers that sit this row out."""
 
 
 def _per_request(most_ratio: float | None) -> list[Measure]:
@@ -52,18 +54,31 @@ def _h2load(connections: int, streams: int) -> Load:
 
 
 def _bulk(name: str, work: str, most_ratio: float, load: Load, tcp: bool = False) -> Row:
-    return Row(name, work, [Measure("CPU per GiB", "ms", most_ratio)], load, Job(bulk=True, tcp=tcp), bulk_app)
+    measures = [Measure("CPU per GiB", "ms", most_ratio)]
+    # Caddy has no TCP mode without a plugin.
+    return Row(name, work, measures, load, Job(bulk=True, tcp=tcp), bulk_app, without=("caddy",) if tcp else ())
+
+
+def _alone(measure: Callable[[Run], list[float]]) -> Load:
+    def load(run: Run) -> Turns:
+        yield from ()  # It gives no other proxy a turn.
+        return measure(run)
+
+    return load
 
 
 def _memory(
     name: str, work: str, measures: list[Measure], weigh: Callable[[Run], list[float]], connections: int = 512
 ) -> Row:
-    def load(run: Run) -> Turns:
-        yield from ()  # It gives no other proxy a turn.
-        return weigh(run)
-
     # Memory varies little between rounds. The app is not nginx, which would share pages with the nginx under test.
-    return Row(name, work, measures, load, Job(connections=connections), bulk_app, most_rounds=3)
+    return Row(name, work, measures, _alone(weigh), Job(connections=connections), bulk_app, most_rounds=3)
+
+
+def _stalled(name: str, work: str, weigh: Callable[[Run, int], list[float]]) -> Row:
+    load = _alone(lambda run: weigh(run, 1000))
+    measures = [Measure("PSS", "MiB", 1.5)]
+    # Caddy takes over twice the memory of either other peer here, so it could not be the best rival.
+    return Row(name, work, measures, load, Job(connections=1100), narrow_app, most_rounds=3, without=("caddy",))
 
 
 def _long_list(name: str, work: str, load: Load) -> Row:
@@ -96,6 +111,18 @@ ROWS = [
         "200 idle connections after large transfers",
         [Measure("PSS", "MiB", 1.0)],
         partial(memory.idle_pool, count=200),
+    ),
+    _stalled("stalled-uploads", "1,000 uploads that the app does not read", pressure.stalled_uploads),
+    _stalled("stalled-downloads", "1,000 downloads that nobody reads", pressure.stalled_downloads),
+    Row(
+        "held",
+        "5,000 requests held for an app that is down",
+        [Measure("CPU", "% of a core", most=5.0)],
+        _alone(partial(pressure.held_requests, count=5000)),
+        Job(connections=5100, holds=True),
+        bulk_app,
+        most_rounds=2,
+        without=("nginx", "caddy"),  # nginx cannot wait for an app; HAProxy stands for those that redial.
     ),
     _long_list("list-connect", "Admitted by a list of 100,000", _wrk(32, close=True)),
     _long_list("list-refuse", "Refused by a list of 100,000", loads.cpu_per_refusal),

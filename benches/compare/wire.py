@@ -31,6 +31,16 @@ def request_head(method: str = "GET", path: str = "/", headers: Mapping[str, obj
 SMALL_REQUEST = request_head()
 
 
+def narrow(connection: socket.socket) -> None:
+    """Keeps the kernel's memory for a stalled transfer small. Call it before connecting or accepting.
+
+    The other end sizes its send buffer by the segment, and loopback's 64 KiB would make that megabytes.
+    """
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+    for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+        connection.setsockopt(socket.SOL_SOCKET, buffer, 16 * KIB)
+
+
 class Wire:
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
