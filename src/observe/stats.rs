@@ -98,6 +98,7 @@ pub struct AppStats {
     clients: Mutex<Vec<RecentClient>>,
     logged_logins: AtomicU32,
     has_logged_interim: AtomicBool,
+    has_connection_logins: AtomicBool,
 }
 
 impl AppStats {
@@ -117,6 +118,7 @@ impl AppStats {
             clients: Mutex::default(),
             logged_logins: AtomicU32::default(),
             has_logged_interim: AtomicBool::default(),
+            has_connection_logins: AtomicBool::default(),
         }
     }
 
@@ -160,6 +162,15 @@ impl AppStats {
 
     pub fn is_first_dropped_interim(&self) -> bool {
         !self.has_logged_interim.swap(true, Relaxed)
+    }
+
+    pub fn note_connection_login(&self) {
+        self.has_connection_logins.store(true, Relaxed);
+    }
+
+    /// Whether the app has ever asked for NTLM or Negotiate.
+    pub fn has_connection_logins(&self) -> bool {
+        self.has_connection_logins.load(Relaxed)
     }
 
     pub fn counts(&self) -> Counts {

@@ -182,10 +182,17 @@ pub fn named_by_connection(headers: &HeaderMap) -> impl Iterator<Item = HeaderNa
 
 /// Whether the request carries credentials that log in the connection, and not only this request.
 pub fn has_connection_login(headers: &HeaderMap) -> bool {
-    headers.get_all(header::AUTHORIZATION).iter().any(|credentials| {
-        let scheme = credentials.as_bytes().split(u8::is_ascii_whitespace).next().unwrap_or_default();
-        ["NTLM", "Negotiate", "Nego2", "Kerberos"].iter().any(|known| scheme.eq_ignore_ascii_case(known.as_bytes()))
-    })
+    headers.get_all(header::AUTHORIZATION).iter().any(|credentials| logs_in_connection(credentials.as_bytes()))
+}
+
+/// Whether the response asks for such credentials.
+pub fn asks_for_connection_login(headers: &HeaderMap) -> bool {
+    tokens(headers, &header::WWW_AUTHENTICATE).any(logs_in_connection)
+}
+
+fn logs_in_connection(value: &[u8]) -> bool {
+    let scheme = value.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    ["NTLM", "Negotiate", "Nego2", "Kerberos"].iter().any(|known| scheme.eq_ignore_ascii_case(known.as_bytes()))
 }
 
 pub fn is_chunked(coding: &[u8]) -> bool {

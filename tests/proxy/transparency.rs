@@ -264,6 +264,20 @@ async fn what_alpn_agreed_on_is_binding() {
 }
 
 #[tokio::test]
+async fn after_a_connection_login_challenge_traefik_may_speak_http1_despite_alpn() {
+    let app = RawApp::start(|mut stream, _| async move {
+        while !read_head(&mut stream).await.is_empty() {
+            write(&mut stream, "HTTP/1.1 401 X\r\nWWW-Authenticate: Basic, NTLM\r\nContent-Length: 0\r\n\r\n").await;
+        }
+    });
+    let rig = Rig::before(Wire::named("http2_tls"), app.address, "").await;
+    assert_eq!(status_of(&rig.ask(GET).await), 0);
+    assert_eq!(rig.get("/", &[]).await.status, 401);
+    assert_eq!(status_of(&rig.ask(GET).await), 401);
+    assert_eq!(rig.get("/", &[]).await.status, 401);
+}
+
+#[tokio::test]
 async fn host_stays_as_it_was_signed_and_a_zone_is_no_part_of_an_address() {
     let rig = Rig::start(Wire::PLAIN, "public_url = 'https://app.example.org'").await;
     for (sent, expected) in

@@ -68,6 +68,8 @@ def test_git_pushes_a_large_commit_and_clones_it(lab, served, hop):
     settings = [
         f"http.sslCAInfo={traefik.wildcard.cert}",
         f"http.curloptResolve={HOST}:443:{lab.node.ipv4}",
+        # Over HTTP/2, Debian 12's git client corrupts some large pushes, with or without doorstep.
+        "http.version=HTTP/1.1",
         *("user.name=Test", "user.email=test@example.org", "core.compression=0"),
     ]
 

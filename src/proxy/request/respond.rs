@@ -10,7 +10,7 @@ use super::exchange::Exchange;
 use super::handover::{AppEnd, Handover};
 use super::own_response::{explained, note_refusal, plain_text};
 use super::response_body::ResponseBody;
-use crate::policy::fields::has_token;
+use crate::policy::fields::{asks_for_connection_login, has_token};
 use crate::policy::refusal::Refusal;
 use crate::policy::request::Forward;
 use crate::policy::response::{self, ResponseShape};
@@ -43,6 +43,9 @@ pub fn judge_response(
         }
     };
     debug!(status = head.status.as_u16(), "the app responded");
+    if asks_for_connection_login(&head.headers) {
+        exchange.app.stats.note_connection_login();
+    }
     if relayed_length(exchange, &body).is_some() || exchange.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
         let says = |token| has_token(&head.headers, &CONNECTION, token);
         exchange.is_app_keep_alive = !says("close") && (head.version == Version::HTTP_11 || says("keep-alive"));

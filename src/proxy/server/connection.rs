@@ -48,6 +48,15 @@ pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: In
     None
 }
 
+/// What ALPN has agreed on is binding, so any other bytes are an error for that protocol's parser.
+fn agreed_parser(stream: &Stream, stats: &AppStats) -> Option<Parser> {
+    match stream.alpn()? {
+        // Traefik answers an NTLM or Negotiate challenge on a new connection, which offers h2 but speaks HTTP/1.1.
+        b"h2" => (!stats.has_connection_logins()).then_some(Parser::Http2),
+        _ => Some(Parser::Http1),
+    }
+}
+
 /// Holds only the bytes that have come, and tells HTTP/2 by ALPN or by its preface.
 async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats: &AppStats) -> Result<Parser, End> {
     let is_first = !deadlines.state().has_had_request();
@@ -62,10 +71,10 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats:
             }
             let seen = stream.unread();
             deadlines.record(Event::PartialHead(!seen.is_empty()));
-            // What ALPN has agreed on is binding. Any other bytes are an error for that protocol's parser.
+            let agreed = agreed_parser(stream, stats);
             let may_be_http2 =
-                is_first && stream.alpn().is_none() && PREFACE.starts_with(&seen[..seen.len().min(PREFACE.len())]);
-            if may_be_http2 && seen.len() >= PREFACE.len() || stream.alpn() == Some(b"h2") && !seen.is_empty() {
+                is_first && agreed.is_none() && PREFACE.starts_with(&seen[..seen.len().min(PREFACE.len())]);
+            if may_be_http2 && seen.len() >= PREFACE.len() || agreed == Some(Parser::Http2) && !seen.is_empty() {
                 return Poll::Ready(Ok(Parser::Http2));
             }
             if has_news && is_due_for_hyper(seen, searched) && !may_be_http2 && !seen.is_empty() {

@@ -153,7 +153,7 @@ impl Client {
             let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(io)).await?;
             Self { sender: Sender::Http2(sender), task: Some(tokio::spawn(connection)) }
         } else {
-            let (sender, connection) = http1::handshake(TokioIo::new(io)).await?;
+            let (sender, connection) = http1::Builder::new().max_headers(256).handshake(TokioIo::new(io)).await?;
             Self { sender: Sender::Http1(sender), task: Some(tokio::spawn(connection)) }
         })
     }

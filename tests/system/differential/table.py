@@ -90,7 +90,7 @@ REQUEST_HEADERS = {
     "host-of-another-site": one(request(host="other.example.org"), differs={"foreign-host": refused(421)}),
     "95-headers": get("/", *(f"X-{n}: {n}" for n in range(95))),
     "400-headers": get("/", *(f"X-{n}: {n}" for n in range(400))),
-    "2000-headers": get("/", *(f"X-{n}: {n}" for n in range(2000)), differs=TOO_LARGE),
+    "2000-headers": get("/", *(f"X-{n}: {n}" for n in range(2000)), differs={"head-size": refused(431)}),
     "token-of-48-kb": get("/", "Authorization: Bearer " + "t" * 48_000),
     "head-of-200-kb": get("/", *(f"X-{n}: " + "v" * 20_000 for n in range(10)), differs=TOO_LARGE),
     "150-cookies": get("/", "Cookie: " + "; ".join(f"c{n}={n}" for n in range(150))),
@@ -181,7 +181,7 @@ STATUS_LINES = {
 UNREADABLE_LINE = {"unreadable-header": {"visitor.status": 200}}
 RESPONSE_HEADERS = {
     "folded-response-header": reply_headers("X-Policy: a;", "  b;", "\tc"),
-    "space-before-the-colon": reply_headers("X-Model : cam"),
+    "space-before-the-colon": reply_headers("X-Model : cam", differs={"spaced-header": {"visitor.header.x-model": ["cam"]}}),
     "space-in-a-name": reply_headers("X Model: cam"),
     "line-without-a-colon": reply_headers("<!DOCTYPE html>", CLOSE, differs=UNREADABLE_LINE),
     "control-byte-in-a-value": reply_headers("X-Model: a\x01b", CLOSE, differs=UNREADABLE_LINE),
