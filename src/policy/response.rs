@@ -104,10 +104,12 @@ fn accepted_upgrade(headers: &HeaderMap, request: &Forward<'_>) -> Option<Header
 }
 
 /// Makes every field that names the upstream name the public site. `origin` is the site that the request's Origin named.
-fn translate(headers: &mut HeaderMap, upstream: &Site, public: &Site, origin: &Site) {
+pub fn translate(headers: &mut HeaderMap, upstream: &Site, public: &Site, origin: &Site) {
     for (name, value) in headers {
         let bytes = value.as_bytes();
         let translated = match name.as_str() {
+            // It is opaque, and comes back in `If-Match`.
+            "etag" => None,
             "set-cookie" => cookie_domain_to_public(bytes, upstream, public),
             "access-control-allow-origin" | "timing-allow-origin" => urls_to_public(bytes, upstream, origin, ""),
             "content-security-policy" | "content-security-policy-report-only" => {

@@ -10,15 +10,17 @@ fn replace_urls(value: &[u8], replace: impl Fn(&[u8]) -> Option<(String, usize)>
     for colon in memchr::memmem::find_iter(value, b"://") {
         let start =
             colon - value[copied.min(colon)..colon].iter().rev().take_while(|byte| byte.is_ascii_alphabetic()).count();
-        let length = value[colon..].iter().take(MAX_URL_START).take_while(|byte| !b" \t,;<>\"'".contains(byte)).count();
-        let is_websocket = value[start..colon].get(..2).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"ws"));
-        let url = &value[start..colon + length];
         // A URL inside another's query or path is that one's data.
         let is_own_url = start >= copied
             && (start == 0 || b" \t,;<\"'=".contains(&value[start - 1]))
             && !is_inside_url(&value[..start]);
+        if !is_own_url {
+            continue;
+        }
+        let length = value[colon..].iter().take(MAX_URL_START).take_while(|byte| !b" \t,;<>\"'".contains(byte)).count();
+        let is_websocket = value[start..colon].get(..2).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"ws"));
+        let url = &value[start..colon + length];
         let replaced = match is_websocket {
-            _ if !is_own_url => None,
             true => {
                 replace(&[b"http", &url[2..]].concat()).map(|(new, used)| (new.replacen("http", "ws", 1), used - 2))
             }

@@ -101,6 +101,18 @@ impl Stream {
         }
     }
 
+    pub fn unsent_limit(&self) -> u32 {
+        self.unsent_limit
+    }
+
+    /// Ready once the kernel would take more from a bare stream. tokio's own readiness may be older than the last write.
+    pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        self.poll_call(cx, Interest::WRITABLE, |socket| {
+            let ready = poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&Timespec::default()))?;
+            if ready == 0 { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(ready) }
+        })
+    }
+
     /// Copies, so that the large buffer which the bytes came from can go.
     pub fn put_back(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {

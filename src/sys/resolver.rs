@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
 use rustix::event::{EventfdFlags, eventfd};
@@ -83,9 +82,10 @@ pub fn advice() -> &'static str {
 }
 
 /// Without `HOME`, the standard library looks the user up.
-pub fn home_dir() -> Option<PathBuf> {
+#[cfg(feature = "kube")]
+pub fn home_dir() -> Option<std::path::PathBuf> {
     match support() {
-        Support::None => std::env::var_os("HOME").filter(|home| !home.is_empty()).map(PathBuf::from),
+        Support::None => std::env::var_os("HOME").filter(|home| !home.is_empty()).map(Into::into),
         _ => std::env::home_dir(),
     }
 }

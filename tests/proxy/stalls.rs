@@ -99,14 +99,38 @@ async fn a_tunnel_leaves_little_unsent_in_the_kernel(wire: Wire) {
     let rig = Rig::before(wire, app.address, "mode = 'tcp'").await;
     let _unread = rig.stream().await;
     rig.proxy.await_standstill("/bytes_sent").await;
+    let queued = *send_queues(&rig).iter().max().unwrap();
+    // A spliced tunnel may queue a pipe's worth. The last write may pass either bound by one segment.
+    let bound = if wire.is_tls { 128 << 10 } else { 1 << 20 };
+    assert!((1..=bound + (128 << 10)).contains(&queued), "{queued}");
+}
+
+#[tokio::test]
+async fn unread_bodies_smaller_than_a_pipe_leave_little_unsent_in_the_kernel() {
+    let response = format!("HTTP/1.1 200 OK\r\nContent-Length: 900000\r\n\r\n{}", "a".repeat(900_000));
+    let app = RawApp::answering(response.leak());
+    for (mode, most_with_a_pipe) in [("http", 0), ("tcp", 16)] {
+        let rig = Rig::before(Wire::PLAIN, app.address, &format!("mode = '{mode}'")).await;
+        let mut unread = Vec::new();
+        for _ in 0..24 {
+            let mut stream = rig.stream().await;
+            write(&mut stream, GET).await;
+            read_head(&mut stream).await;
+            unread.push(stream);
+        }
+        rig.proxy.await_standstill("/bytes_sent").await;
+        let queues = send_queues(&rig);
+        assert!(queues.iter().filter(|&&queued| queued > 384 << 10).count() <= most_with_a_pipe, "{queues:?}");
+    }
+}
+
+/// The bytes that the kernel holds for each of the proxy's peers.
+fn send_queues(rig: &Rig) -> Vec<u64> {
     let std::net::IpAddr::V4(ip) = rig.address.ip() else { unreachable!() };
     let local = format!("{:08X}:{:04X}", u32::from_ne_bytes(ip.octets()), rig.address.port());
     let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
     let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).filter(|row| row[1] == local);
-    let queued = rows.map(|row| u64::from_str_radix(&row[4][..8], 16).unwrap()).max().unwrap();
-    // A spliced tunnel may queue a pipe's worth. The last write may pass either bound by one segment.
-    let bound = if wire.is_tls { 128 << 10 } else { 1 << 20 };
-    assert!((1..=bound + (128 << 10)).contains(&queued), "{queued}");
+    rows.map(|row| u64::from_str_radix(&row[4][..8], 16).unwrap()).collect()
 }
 
 async fn an_h2c_app_that_withholds_the_last_window_loses_its_socket(wire: Wire) {

@@ -81,6 +81,7 @@ async fn odd_responses_are_delivered_but_odd_framing_is_not(wire: Wire) {
         ("HTTP/1.1 200 OK\r\nA Name: b\r\nContent-Length-Max: 1\r\nX: a", Some("a")),
         ("HTTP/1.1   200 OK\r\nX: a", Some("a")),
         ("HTTP/1.2 200 O\x01K\r\nX: a", Some("a")),
+        ("HTTP/2.0 200 OK\r\nContent-Length.Orig: 1\r\nX: a", Some("a")),
         (&links, Some("a")),
         ("HTTP/1.1 200 OK\r\nContent-Length : 1", None),
         ("HTTP/1.1 200 OK\r\nContent-Length:\r\n 1", None),
@@ -88,6 +89,7 @@ async fn odd_responses_are_delivered_but_odd_framing_is_not(wire: Wire) {
         ("HTTP/1.1 200 OK\r\nContent-Length: 1          \x01", None),
         ("HTTP/1.1 200 OK\r\n Content-Length: 1", None),
         ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-encoding\t: chunked", None),
+        ("HTTP/1.1  2000 OK", None),
     ];
     for (head, expected) in table {
         let respond =
@@ -195,6 +197,19 @@ async fn interim_responses_reach_an_http1_peer(wire: Wire) {
     assert_eq!(ask(&mut stream, "").await, "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok");
 }
 
+#[tokio::test]
+async fn early_hints_are_translated_and_an_etag_is_not() {
+    let keys = "public_url = 'https://app.example.org'\nhost_header = 'upstream'";
+    let (rig, app, mut arrivals) = driven(Wire::PLAIN, keys).await;
+    let mut stream = rig.stream().await;
+    write(&mut stream, "GET / HTTP/1.1\r\nHost: app.example.org\r\n\r\n").await;
+    let own = format!("http://{}/a", app.address);
+    let responses = format!("HTTP/1.1 103 X\r\nLink: <{own}>\r\n\r\nHTTP/1.1 204 X\r\nETag: \"{own}\"\r\n\r\n");
+    write(&mut arrivals.recv().await.unwrap().1, responses).await;
+    assert!(read_head(&mut stream).await.contains("link: <https://app.example.org/a>"));
+    assert!(read_head(&mut stream).await.contains(&own));
+}
+
 async fn trailers_pass_without_te(wire: Wire) {
     let rig = Rig::start(wire, "").await;
     let mut client = rig.client().await;
@@ -226,6 +241,13 @@ async fn a_raw_query_arrives_percent_encoded(wire: Wire) {
         (b"/?caf\xE9", "/?caf%E9"),
         ("/?café=%22".as_bytes(), "/?café=%22"),
     ];
+    // Longer than one read, on a new connection and then on one that hyper is serving.
+    for length in [5_000, 9_000, 40_000, 9_000] {
+        let padding = "a".repeat(length);
+        let request = format!("VERSION-CONTROL /?\"#{padding} HTTP/1.1\r\nHost: a\r\n\r\n");
+        assert_eq!(status_of(&ask(&mut stream, request).await), 200);
+        assert!(rig.app.take_seen().await.target == format!("/?%22%23{padding}"), "{length}");
+    }
     // The body looks like such a request too, and must stay as it is.
     let body = "GET /?\" HTTP/1.1\r\n";
     for (target, expected) in table {

@@ -9,6 +9,8 @@ use super::cost::{self, Cost};
 
 /// A stall of this length is no longer the ordinary pause between two packets or two requests.
 const LONG_STALL: Duration = Duration::from_secs(1);
+/// A head this new may be whole, and only not read yet.
+const UNREAD_HEAD: Duration = Duration::from_millis(100);
 /// With several apps, one app's connections that cannot be shed may be this many times those left for the others.
 const PINNED_PER_FREE: u64 = 8;
 
@@ -254,7 +256,7 @@ impl<T: Clone> Ledger<T> {
             while shortage.of(self.used + cost) > shortage.of(self.limits) - self.reserve(shortage) {
                 let victim = match self.long_stalled(shortage, newcomer, now) {
                     None if self.may_use_reserve(shortage, newcomer, cost) => break,
-                    victim => victim.or_else(|| self.any_stalled(shortage, Some(newcomer))),
+                    victim => victim.or_else(|| self.any_stalled(shortage, Some((newcomer, now)))),
                 };
                 self.shed(victim.ok_or(shortage)?, shortage);
             }
@@ -279,10 +281,14 @@ impl<T: Clone> Ledger<T> {
     }
 
     /// Any stall of the app that holds most. An app's requests in flight never give way to its own newcomers.
-    fn any_stalled(&self, shortage: Shortage, newcomer: Option<usize>) -> Option<usize> {
-        self.of_largest(shortage, newcomer, |id, account| {
-            let stalls = if newcomer == Some(id) { &Stall::RESTING[..] } else { &Stall::ALL };
-            stalls.iter().find_map(|&stall| self.oldest(account, stall, shortage))
+    fn any_stalled(&self, shortage: Shortage, newcomer: Option<(usize, Instant)>) -> Option<usize> {
+        self.of_largest(shortage, newcomer.map(|(id, _)| id), |id, account| {
+            let oldest = |stall| self.oldest(account, stall, shortage);
+            let Some((_, now)) = newcomer.filter(|&(own, _)| own == id) else {
+                return Stall::ALL.into_iter().find_map(oldest);
+            };
+            let unfinished_head = || oldest(Stall::Head).filter(|&(since, _)| since + UNREAD_HEAD <= now);
+            oldest(Stall::Pooled).or_else(|| oldest(Stall::Idle)).or_else(unfinished_head)
         })
     }
 

@@ -57,6 +57,16 @@ fn resting_connections_go_first_then_the_longest_blocked_and_then_the_newcomer()
 }
 
 #[test]
+fn a_burst_does_not_shed_its_own_connections_before_they_are_read() {
+    let mut bench = Bench::new(8, 100);
+    bench.add(SICK, "new", SOCKET, Some(Head), 0);
+    bench.fill(SICK, SOCKET, Some(Waiting), 10);
+    assert!(bench.shed().is_empty());
+    bench.fill(SICK, SOCKET, Some(Waiting), 100);
+    assert_eq!(bench.shed(), ["new"]);
+}
+
+#[test]
 fn nothing_is_shed_without_pressure() {
     let mut bench = Bench::new(80, 100);
     bench.add(SICK, "paused", SOCKET, Some(Blocked), 0);

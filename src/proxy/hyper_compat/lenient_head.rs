@@ -5,6 +5,8 @@
 //! Needed by `odd_responses_are_delivered_but_odd_framing_is_not`.
 
 const FRAMING: [&[u8]; 2] = [b"content-length", b"transfer-encoding"];
+/// Those that a field's name may hold.
+const SYMBOLS: &[u8] = b"!#$%&'*+-.^_`|~";
 /// Enough of a line to tell its name.
 const KEPT: usize = 18;
 
@@ -59,7 +61,8 @@ impl HeadWatch {
     fn after_framing_name(&self) -> Option<&[u8]> {
         FRAMING.iter().find_map(|name| {
             let (start, rest) = self.start[..self.start_length].split_at_checked(name.len())?;
-            let is_longer_name = rest.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+            let is_longer_name =
+                rest.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || SYMBOLS.contains(byte));
             (start.eq_ignore_ascii_case(name) && !is_longer_name).then_some(rest)
         })
     }
@@ -88,11 +91,13 @@ impl HeadWatch {
 
 /// Makes `HTTP/1.2   200 O\x01K` read `HTTP/1.1 200   O K`, which is as long.
 fn tidy_status_line(line: &mut [u8]) {
-    let [b'H', b'T', b'T', b'P', b'/', b'1', b'.', minor @ b'0'..=b'9', b' ', rest @ ..] = line else { return };
-    *minor = (*minor).min(b'1');
+    let [b'H', b'T', b'T', b'P', b'/', major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9', b' ', rest @ ..] = line else {
+        return;
+    };
+    (*major, *minor) = (*major, *minor).min((b'1', b'1'));
     let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
-    if let Some(padded @ [.., b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']) = rest.get_mut(..spaces + 3) {
-        padded.rotate_left(spaces);
+    if rest[spaces..].iter().take_while(|byte| byte.is_ascii_digit()).count() == 3 {
+        rest[..spaces + 3].rotate_left(spaces);
     }
     for byte in rest.iter_mut().skip(4).filter(|byte| byte.is_ascii_control() && **byte != b'\r') {
         *byte = b' ';

@@ -29,9 +29,14 @@ pub struct Pump {
     /// How many more bytes to take from the source.
     remaining: u64,
     written: u64,
+    /// Kept while it holds bytes, or while the receiver's socket may hold more than usual, since its cost covers both.
     pipe: Option<Pipe>,
+    /// The most unsent bytes that the receiver's socket takes during a splice.
+    max_unsent: u32,
     is_bulk: bool,
     is_blocked: bool,
+    /// The source has paused, and the receiver's socket still holds more than its usual bound.
+    is_settling: bool,
 }
 
 impl Pump {
@@ -42,7 +47,22 @@ impl Pump {
 
     /// Never takes a byte beyond `length`, so whatever follows stays in the source.
     pub fn exactly(length: u64) -> Self {
-        Self { remaining: length, written: 0, pipe: None, is_bulk: true, is_blocked: false }
+        // The usual bound would cut each splice short.
+        let max_unsent = CAPACITY as u32;
+        Self {
+            remaining: length,
+            written: 0,
+            pipe: None,
+            max_unsent,
+            is_bulk: true,
+            is_blocked: false,
+            is_settling: false,
+        }
+    }
+
+    /// For when a slow receiver's progress must show. A full socket takes more only once it is half empty.
+    pub fn in_small_steps(self) -> Self {
+        Self { max_unsent: MAX_UNSENT, ..self }
     }
 
     /// The bytes written since the last call.
@@ -61,21 +81,36 @@ impl Pump {
             match self.poll_step(cx, from, to, pipes) {
                 Poll::Ready(Ok(())) => {}
                 Poll::Ready(Err(PumpEnd::Done)) => break Poll::Ready(PumpEnd::Done),
+                Poll::Ready(Err(PumpEnd::SourceClosed)) if self.pipe.is_some() => {
+                    break Poll::Ready(PumpEnd::SourceClosed);
+                }
                 Poll::Ready(Err(end)) => return Poll::Ready(end),
                 Poll::Pending if self.is_blocked => return Poll::Pending,
                 Poll::Pending => break Poll::Pending,
             }
         };
+        if ready!(self.poll_return_pipe(cx, to, pipes)).is_err() {
+            return Poll::Ready(PumpEnd::WriteFailed);
+        }
         // TLS may still hold what it was given.
         let flushed = Pin::new(&mut *to).poll_flush(cx);
         self.is_blocked = flushed.is_pending();
         if ready!(flushed).is_err() {
             return Poll::Ready(PumpEnd::WriteFailed);
         }
-        if end.is_ready() {
-            to.limit_unsent(MAX_UNSENT);
-        }
         end
+    }
+
+    /// Ready once the receiver's socket is within its usual bound again.
+    fn poll_return_pipe(&mut self, cx: &mut Context<'_>, to: &mut Stream, pipes: &Pipes) -> Poll<io::Result<()>> {
+        if to.unsent_limit() > MAX_UNSENT || self.is_settling {
+            to.limit_unsent(MAX_UNSENT);
+            let room = to.poll_room(cx);
+            (self.is_settling, self.is_blocked) = (room.is_pending(), room.is_pending());
+            ready!(room)?;
+        }
+        self.pipe.take().into_iter().for_each(|pipe| pipes.give_back(pipe));
+        Poll::Ready(Ok(()))
     }
 
     fn poll_step(
@@ -85,34 +120,31 @@ impl Pump {
         to: &mut Stream,
         pipes: &Pipes,
     ) -> Poll<Result<(), PumpEnd>> {
-        if let Some(pipe) = &mut self.pipe {
+        if let Some(pipe) = self.pipe.as_mut().filter(|pipe| !pipe.is_empty()) {
             let drained = pipe.poll_drain(cx, to);
             ready!(self.note_write(drained))?;
-            self.pipe.take_if(|pipe| pipe.is_empty()).into_iter().for_each(|pipe| pipes.give_back(pipe));
             return Poll::Ready(Ok(()));
         }
         let most = self.remaining.min(CAPACITY as u64) as usize;
         if most == 0 {
             return Poll::Ready(Err(PumpEnd::Done));
         }
-        let pipe = if self.is_bulk && from.is_bare() && !to.is_tls() { pipes.borrow() } else { None };
-        let taken = if let Some(mut pipe) = pipe {
-            // The usual bound would cut each splice short.
-            to.limit_unsent(CAPACITY as u32);
-            let filled = pipe.poll_fill(cx, from, most);
-            if pipe.is_empty() {
-                pipes.give_back(pipe)
-            } else {
-                self.pipe = Some(pipe)
-            }
-            let count = ready!(filled).map_err(|_| PumpEnd::ReadFailed)?;
+        let may_splice = self.is_bulk && from.is_bare() && !to.is_tls();
+        if may_splice && self.pipe.is_none() {
+            self.pipe = pipes.borrow();
+        }
+        let taken = if let Some(pipe) = self.pipe.as_mut().filter(|_| may_splice) {
+            let count = ready!(pipe.poll_fill(cx, from, most)).map_err(|_| PumpEnd::ReadFailed)?;
+            // A body's end passes under the usual bound, so that nothing is left to wait for once it is written.
+            let is_near_end = self.remaining - (count as u64) < CAPACITY as u64;
+            to.limit_unsent(if is_near_end { MAX_UNSENT } else { self.max_unsent });
+            self.is_settling = false;
             // A splice of nothing is confirmed by a read, which alone can tell the end from urgent data.
             self.is_bulk = count >= BULK;
             count
         } else if !from.is_bare() {
             ready!(self.poll_copy_buffered(cx, from, to, most))?
         } else if self.is_bulk {
-            to.limit_unsent(MAX_UNSENT);
             ready!(self.poll_copy_peeked(cx, from, to, most))?
         } else {
             ready!(self.poll_copy_small(cx, from, to, most))?

@@ -54,6 +54,18 @@ impl Relay {
         self.has_peer_sent_last || self.inbound.is_blocked || self.outbound.is_blocked
     }
 
+    /// Why it is done, for the log.
+    pub fn ending(&self) -> Option<&'static str> {
+        use HalfState::{Closed, ReadFailed, WriteFailed};
+        match (self.inbound.state, self.outbound.state) {
+            (Closed, Closed) => Some("both sides closed"),
+            (_, WriteFailed) => Some("the peer reset"),
+            (WriteFailed, _) | (_, ReadFailed) => Some("the app reset"),
+            (ReadFailed, _) => Some("the peer reset"),
+            _ => None,
+        }
+    }
+
     pub fn poll(&mut self, cx: &mut Context<'_>, pipes: &Pipes) -> Poll<()> {
         use HalfState::{Closed, Closing, Open, ReadFailed, WriteFailed};
         let was_failing = [self.inbound.state, self.outbound.state].contains(&WriteFailed);
@@ -85,7 +97,12 @@ impl Relay {
         loop {
             ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(CHECK_UNREAD_EVERY))).as_mut().poll(cx));
             self.timer = None;
-            if is_peer_unread && self.peer.has_failed() || is_app_unread && self.app.has_failed() {
+            if is_peer_unread && self.peer.has_failed() {
+                self.inbound.state = HalfState::ReadFailed;
+                return Poll::Ready(());
+            }
+            if is_app_unread && self.app.has_failed() {
+                self.outbound.state = HalfState::ReadFailed;
                 return Poll::Ready(());
             }
         }

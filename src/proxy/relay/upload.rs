@@ -23,11 +23,13 @@ pub struct UploadRelay {
     pump: Option<Pump>,
     /// Bytes that were read ahead of hyper, and so have been counted.
     counted: u64,
+    /// `response_timeout` watches the app's progress.
+    is_timed: bool,
 }
 
 impl UploadRelay {
-    pub fn new(upload: Arc<Upload>, length: u64, app: Weak<Mutex<AppIo>>, pipes: Arc<Pipes>) -> Self {
-        Self { upload, length, app, pipes, pump: None, counted: 0 }
+    pub fn new(upload: Arc<Upload>, length: u64, app: Weak<Mutex<AppIo>>, pipes: Arc<Pipes>, is_timed: bool) -> Self {
+        Self { upload, length, app, pipes, pump: None, counted: 0, is_timed }
     }
 
     /// Whether the upload can no longer leave hyper. Once the response has begun, hyper's next read may be for the next
@@ -43,7 +45,9 @@ impl UploadRelay {
         // A first chunk in hyper's client proves that the head is written before the relay's bytes.
         if self.pump.is_none() && passed > 0 {
             self.upload.mark_relayed();
-            (self.pump, self.counted) = (Some(Pump::exactly(self.length - passed)), peer.unread().len() as u64);
+            let pump = Pump::exactly(self.length - passed);
+            self.pump = Some(if self.is_timed { pump.in_small_steps() } else { pump });
+            self.counted = peer.unread().len() as u64;
         }
         self.pump.is_some()
     }

@@ -57,6 +57,7 @@ async fn run_phases(
 
     // Route: choose the app.
     let app = listener.route(&inspected);
+    exchange.app = app.clone();
 
     // Authorize: apply the app's rules, and find the client.
     let authorized = match authorize(inspected, &app.trust, &app.settings.http)? {

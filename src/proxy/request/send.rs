@@ -42,7 +42,7 @@ pub async fn send(
     {
         request.body_mut().wait_for_continue();
     }
-    interim::watch(exchange, &mut request);
+    interim::watch(exchange, &mut request, forward);
     exchange.has_connection_login = has_connection_login(request.headers());
     let lease = exchange.lease.clone();
     let mut sending = pin!(send_with_retry(exchange, request, is_http2, hand_over));
@@ -98,12 +98,13 @@ async fn send_with_retry(
         *connection = None;
         let connection = connection.insert(match pooled.take() {
             Some(connection) => connection,
-            None => Box::pin(upstream.connect_http(&app.settings, is_http2)).await?,
+            None => Box::pin(upstream.connect_http(&app.settings, is_http2, (*started).into())).await?,
         });
         if let Some((upload, length @ LARGE_BODY..)) = upload.as_ref().zip(request.body().size_hint().exact())
             && *may_leave_hyper
         {
-            let relay = UploadRelay::new(upload.clone(), length, connection.io(), upstream.pipes.clone());
+            let relay =
+                UploadRelay::new(upload.clone(), length, connection.io(), upstream.pipes.clone(), limit.is_some());
             hand_over(Handover::Upload(Box::new(relay)));
         }
         let sent = match limit {

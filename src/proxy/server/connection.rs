@@ -77,7 +77,8 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines, stats:
             if may_be_http2 && seen.len() >= PREFACE.len() || agreed == Some(Parser::Http2) && !seen.is_empty() {
                 return Poll::Ready(Ok(Parser::Http2));
             }
-            if has_news && is_due_for_hyper(seen, searched) && !may_be_http2 && !seen.is_empty() {
+            let is_due = has_news && is_due_for_hyper(seen, searched) && !raw_query::is_unfinished(seen);
+            if is_due && !may_be_http2 && !seen.is_empty() {
                 if let Some(encoded) = raw_query::encode(seen) {
                     stream.skip(seen.len());
                     stream.put_back(&encoded);

@@ -27,7 +27,7 @@ pub struct PeerIo<'a> {
     /// For hyper's own buffers.
     charge: Charge,
     pub upload: Option<Box<UploadRelay>>,
-    /// The relay has taken a body past hyper, so this parser must never read again.
+    /// Bytes have been kept from hyper, such as a relayed body, so this parser must never read again.
     pub is_parser_behind: bool,
     /// Only for HTTP/2.
     frames: Option<Frames>,
@@ -109,12 +109,21 @@ impl<'a> PeerIo<'a> {
         inserted
     }
 
-    /// Puts what hyper has just been given back into the stream, if it begins a request whose query hyper would refuse.
+    /// Puts what hyper has just been given back into the stream, if it begins a request whose query hyper might refuse.
     fn encode_raw_query(&mut self, buf: &mut ReadBuf<'_>, count: usize) -> bool {
         let start = buf.filled().len() - count;
-        let Some(encoded) = raw_query::encode(&buf.filled()[start..]) else { return false };
+        let read = &buf.filled()[start..];
+        if let Some(encoded) = raw_query::encode(read) {
+            self.stream.put_back(&encoded);
+        } else if raw_query::is_unfinished(read) {
+            // The connection is parked, and the rest of the line is gathered without hyper.
+            self.stream.put_back(read);
+            self.deadlines.record(Event::BytesArrived);
+            self.is_parser_behind = true;
+        } else {
+            return false;
+        }
         buf.set_filled(start);
-        self.stream.put_back(&encoded);
         true
     }
 

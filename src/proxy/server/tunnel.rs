@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 use tracing::debug;
 
 use crate::policy::client::Caller;
@@ -47,8 +47,9 @@ impl Tunnel {
         peer.reset_on_drop(true);
         let connect = async {
             let charge = handle.lease.admit(cost::APP_SOCKET, Stall::Waiting).map_err(Failure::from)?;
+            let arrived = Instant::now();
             let slot = app.upstream.queue().await;
-            Ok(AppEnd { stream: app.upstream.connect(&app.settings).await?, charge: Some(charge), slot })
+            Ok(AppEnd { stream: app.upstream.connect(&app.settings, arrived).await?, charge: Some(charge), slot })
         };
         let reset = async {
             while !peer.has_failed() {
@@ -103,5 +104,6 @@ impl Tunnel {
             grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx)
         })
         .await;
+        debug!(why = self.relay.ending().unwrap_or("drained"), "closing");
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::debug;
 
 use super::failure::{Cause, Failure};
 use crate::sync::lock;
@@ -20,17 +21,20 @@ pub struct Outage {
 }
 
 struct Down {
+    since: Instant,
     failure: Failure,
     pause: Duration,
     next_try: Instant,
 }
 
 impl Outage {
-    /// Tries to connect until it works or `limit` has passed, so that a request outlasts a restart of the app.
-    pub async fn outlast<T, F>(&self, limit: Duration, connect: impl Fn() -> F) -> Result<T, Failure>
+    /// Tries to connect until it works or `limit` has passed, so that a request outlasts a restart of the app. Time in
+    /// a queue since it `arrived` counts too, for as long as the app has been down.
+    pub async fn outlast<T, F>(&self, limit: Duration, arrived: Instant, connect: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
+        let start = lock(&self.down).as_ref().map_or_else(Instant::now, |down| down.since.max(arrived));
         let attempts = async {
             loop {
                 let _turn = self.wait_for_turn().await;
@@ -45,7 +49,7 @@ impl Outage {
                 }
             }
         };
-        timeout(limit, attempts).await.unwrap_or_else(|_| {
+        timeout_at(start + limit, attempts).await.unwrap_or_else(|_| {
             let latest = lock(&self.down).as_ref().map(|down| down.failure.clone());
             Err(latest.unwrap_or_else(|| Cause::ConnectTimeout.because("connect_timeout passed")))
         })
@@ -66,7 +70,9 @@ impl Outage {
     fn note_down(&self, failure: Failure) {
         let mut down = lock(&self.down);
         let pause = down.as_ref().map_or(FIRST_PAUSE, |down| (down.pause * 2).min(LONGEST_PAUSE));
-        *down = Some(Down { failure, pause, next_try: Instant::now() + pause });
+        let since = down.as_ref().map_or_else(Instant::now, |down| down.since);
+        debug!("{failure}; waiting for the app");
+        *down = Some(Down { since, failure, pause, next_try: Instant::now() + pause });
     }
 }
 
@@ -91,12 +97,22 @@ mod tests {
                     }
                     Err(Cause::Refused.because(refusals.fetch_add(1, Relaxed)))
                 };
-                outage.outlast(Duration::from_secs(5), connect).await
+                outage.outlast(Duration::from_secs(5), Instant::now(), connect).await
             });
         }
         let results = requests.join_all().await;
         assert!(results.iter().all(|result| result.as_ref().err().is_none_or(|why| why.cause == Cause::Refused)));
         (results.iter().flatten().count(), refusals.load(Relaxed))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_queue_behind_each_other_fail_together() {
+        let (outage, arrived, limit) = (Outage::default(), Instant::now(), Duration::from_secs(5));
+        for _ in 0..3 {
+            let result: Result<(), _> =
+                outage.outlast(limit, arrived, || async { Err(Cause::Refused.because("")) }).await;
+            assert_eq!((result.unwrap_err().cause, arrived.elapsed()), (Cause::Refused, limit));
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::connector;
@@ -61,14 +62,20 @@ impl Upstream {
         self.slots.clone()?.acquire_owned().await.ok()
     }
 
-    pub async fn connect(&self, app: &AppSettings) -> Result<Stream, Failure> {
-        self.outage.outlast(app.timeouts.connect, || connector::once(app)).await
+    /// `arrived` is when the request or the peer came, which is before any wait in the queue.
+    pub async fn connect(&self, app: &AppSettings, arrived: Instant) -> Result<Stream, Failure> {
+        self.outage.outlast(app.timeouts.connect, arrived, || connector::once(app)).await
     }
 
-    pub async fn connect_http(&self, app: &AppSettings, is_http2: bool) -> Result<Box<Connection>, Failure> {
+    pub async fn connect_http(
+        &self,
+        app: &AppSettings,
+        is_http2: bool,
+        arrived: Instant,
+    ) -> Result<Box<Connection>, Failure> {
         if let Some(slots) = &self.slots {
             self.logins.keep_at_most(slots.available_permits());
         }
-        Connection::open(self.connect(app).await?, is_http2, Some(self.share.clone())).await
+        Connection::open(self.connect(app, arrived).await?, is_http2, Some(self.share.clone())).await
     }
 }

@@ -253,6 +253,10 @@ DOWNLOADS = {
     "trailer-asked-for": one(request("GET /", "TE: trailers"), streamed("Trailer: X-Sum") + chunks("a", trailers=SUM)),
     "trailer-unasked": reply(streamed("Trailer: X-Sum") + chunks("a", trailers=SUM)),
     "trailer-unannounced": one(request("GET /", "TE: trailers"), streamed() + chunks("a", trailers=SUM)),
+    "folded-trailer": reply(
+        streamed("Trailer: X-Sum", CLOSE) + chunks("a", trailers=("X-Sum: 1", " 2")),
+        differs={"odd-trailer": {"visitor.end": "cut"}},
+    ),
     "trailer-that-never-comes": reply(streamed("Trailer: X-Sum") + chunks("a")),
 }
 
