@@ -181,7 +181,9 @@ STATUS_LINES = {
 UNREADABLE_LINE = {"unreadable-header": {"visitor.status": 200}}
 RESPONSE_HEADERS = {
     "folded-response-header": reply_headers("X-Policy: a;", "  b;", "\tc"),
-    "space-before-the-colon": reply_headers("X-Model : cam", differs={"spaced-header": {"visitor.header.x-model": ["cam"]}}),
+    "space-before-the-colon": reply_headers(
+        "X-Model : cam", differs={"spaced-header": {"visitor.header.x-model": ["cam"]}}
+    ),
     "space-in-a-name": reply_headers("X Model: cam"),
     "line-without-a-colon": reply_headers("<!DOCTYPE html>", CLOSE, differs=UNREADABLE_LINE),
     "control-byte-in-a-value": reply_headers("X-Model: a\x01b", CLOSE, differs=UNREADABLE_LINE),
@@ -255,7 +257,7 @@ DOWNLOADS = {
     "trailer-unannounced": one(request("GET /", "TE: trailers"), streamed() + chunks("a", trailers=SUM)),
     "folded-trailer": reply(
         streamed("Trailer: X-Sum", CLOSE) + chunks("a", trailers=("X-Sum: 1", " 2")),
-        differs={"odd-trailer": {"visitor.end": "cut"}},
+        differs={"odd-trailer": {"visitor.end": "cut", "visitor.trailer.x-sum": None}},
     ),
     "trailer-that-never-comes": reply(streamed("Trailer: X-Sum") + chunks("a")),
 }
