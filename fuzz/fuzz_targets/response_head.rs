@@ -12,7 +12,12 @@ fn framing(head: &[u8]) -> Option<Vec<(String, Vec<u8>)>> {
     let mut response = httparse::Response::new(&mut fields);
     let mut lenient = httparse::ParserConfig::default();
     lenient.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
-    lenient.ignore_invalid_headers_in_responses(true).parse_response(&mut response, head).ok()?.is_complete().then_some(())?;
+    lenient
+        .ignore_invalid_headers_in_responses(true)
+        .parse_response(&mut response, head)
+        .ok()?
+        .is_complete()
+        .then_some(())?;
     let named = response.headers.iter().map(|field| (field.name.to_ascii_lowercase(), field.value.to_vec()));
     Some(named.filter(|(name, _)| name == "content-length" || name == "transfer-encoding").collect())
 }
@@ -37,7 +42,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (Ok(()), Some(found)) = (verdict, framing(&head)) else { return };
 
     // Each line that names a framing field must be strictly valid by itself, and be the one that was found.
-    let lines = head[STATUS.len()..].split_inclusive(|&byte| byte == b'\n').take_while(|line| !matches!(*line, b"\n" | b"\r\n"));
+    let lines = head[STATUS.len()..]
+        .split_inclusive(|&byte| byte == b'\n')
+        .take_while(|line| !matches!(*line, b"\n" | b"\r\n"));
     let strict = lines.filter_map(|line| {
         let name = line.split(|byte| b": \t".contains(byte)).next().unwrap().to_ascii_lowercase();
         (name == b"content-length" || name == b"transfer-encoding").then(|| {
