@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::policy::refusal::Refusal;
 use crate::proxy::budget::Lease;
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::settings::AppSettings;
+use crate::sync::lock;
 
 /// Many apps never send 100 Continue, and just wait for the body.
 const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -32,6 +33,7 @@ struct IncomingUpload {
     waits_for_continue: bool,
     /// Starts when the head is on its way to the app.
     continue_timer: Option<Pin<Box<Sleep>>>,
+    reclaimed: Weak<Mutex<RequestBody>>,
 }
 
 impl RequestBody {
@@ -50,6 +52,7 @@ impl RequestBody {
                 work,
                 waits_for_continue: false,
                 continue_timer: None,
+                reclaimed: Weak::new(),
             }))),
             upload,
         )
@@ -57,6 +60,13 @@ impl RequestBody {
 
     pub fn upload(&self) -> Option<&Arc<Upload>> {
         self.0.as_ref().map(|source| &source.upload)
+    }
+
+    /// hyper never gives a body back. So for as long as the result is kept, dropping this body moves it there instead.
+    pub fn reclaim_on_drop(&mut self) -> Arc<Mutex<Self>> {
+        let place = Arc::default();
+        self.0.iter_mut().for_each(|source| source.reclaimed = Arc::downgrade(&place));
+        place
     }
 
     /// For `Expect: 100-continue`. hyper says 100 as soon as the body is read, so it is left unread until the app says so.
@@ -87,7 +97,11 @@ impl IncomingUpload {
 
 impl Drop for RequestBody {
     fn drop(&mut self) {
-        let Some(source) = self.0.take() else { return };
+        let Some(mut source) = self.0.take() else { return };
+        if let Some(place) = std::mem::take(&mut source.reclaimed).upgrade() {
+            lock(&place).0 = Some(source);
+            return;
+        }
         source.upload.mark_abandoned();
         if !source.upload.is_whole() {
             source.work.report(RequestEvent::BodyAbandoned);

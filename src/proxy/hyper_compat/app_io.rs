@@ -6,6 +6,10 @@
 //!
 //! hyper also stops writing a body at a 101. So it is shown no response to an upgrade until the body is written, or a
 //! second has passed. Needed by `an_upgrade_carries_its_body_first`.
+//!
+//! hyper's client holds 24 KiB while it waits, so it is dropped during a relayed upload. A new one reads a response only
+//! after it has written a request, so it is given a stand-in, which never reaches the socket. Needed by the benchmark's
+//! `stalled-uploads` row.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -31,6 +35,13 @@ pub struct AppIo {
     /// Only for HTTP/1.
     head: Option<HeadWatch>,
     upgrade_body: Option<(Arc<Upload>, Pin<Box<Sleep>>)>,
+    stand_in: Option<StandIn>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StandIn {
+    Expected,
+    Discarded,
 }
 
 /// What the socket has seen, for the pool and the retry rule.
@@ -51,6 +62,7 @@ impl AppIo {
             hidden_error: None,
             head: None,
             upgrade_body: None,
+            stand_in: None,
         }
     }
 
@@ -59,6 +71,11 @@ impl AppIo {
         self.events.has_responded = false;
         self.head = Some(HeadWatch::default());
         self.upgrade_body = upgrade_body.map(|upload| (upload, Box::pin(sleep(WAIT_FOR_UPGRADE_BODY))));
+    }
+
+    /// From here on, whatever hyper writes is discarded.
+    pub fn expect_stand_in(&mut self) {
+        self.stand_in = Some(StandIn::Expected);
     }
 
     pub fn note_write_error(&mut self, error: io::Error) {
@@ -70,6 +87,9 @@ impl AppIo {
 impl AsyncRead for AppIo {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
+        if this.stand_in == Some(StandIn::Expected) {
+            return Poll::Pending;
+        }
         if let Some((_, timer)) = &mut this.upgrade_body {
             ready!(timer.as_mut().poll(cx));
             this.upgrade_body = None;
@@ -98,10 +118,16 @@ impl AsyncWrite for AppIo {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let whole = || bufs.iter().map(|buf| buf.len()).sum();
+        if let Some(stand_in) = &mut self.stand_in {
+            *stand_in = StandIn::Discarded;
+            cx.waker().wake_by_ref();
+            return Poll::Ready(Ok(whole()));
+        }
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, bufs));
         Poll::Ready(written.or_else(|error| {
             self.note_write_error(error);
-            Ok(bufs.iter().map(|buf| buf.len()).sum())
+            Ok(whole())
         }))
     }
 

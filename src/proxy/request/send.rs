@@ -100,16 +100,17 @@ async fn send_with_retry(
             Some(connection) => connection,
             None => Box::pin(upstream.connect_http(&app.settings, is_http2, (*started).into())).await?,
         });
-        if let Some((upload, length @ LARGE_BODY..)) = upload.as_ref().zip(request.body().size_hint().exact())
-            && *may_leave_hyper
-        {
-            let relay =
-                UploadRelay::new(upload.clone(), length, connection.io(), upstream.pipes.clone(), limit.is_some());
-            hand_over(Handover::Upload(Box::new(relay)));
-        }
-        let sent = match limit {
-            None => connection.send(request, may_repeat).await,
-            Some(_) => Box::pin(within(limit, upload.as_deref(), connection.send(request, may_repeat))).await?,
+        let large = upload.as_ref().zip(request.body().size_hint().exact()).filter(|_| *may_leave_hyper);
+        let sent = match (large, limit) {
+            (Some((upload, length @ LARGE_BODY..)), _) => {
+                let pipes = upstream.pipes.clone();
+                let relay = UploadRelay::new(upload.clone(), length, connection.io(), pipes, limit.is_some());
+                hand_over(Handover::Upload(Box::new(relay)));
+                let mut sending = Box::pin(connection.send_relayed(request, upload));
+                Box::pin(within(limit, Some(upload), &mut sending)).await?
+            }
+            (_, None) => connection.send(request, may_repeat).await,
+            (_, Some(_)) => Box::pin(within(limit, upload.as_deref(), connection.send(request, may_repeat))).await?,
         };
         let SendError { failure, again } = match sent {
             Ok(response) => return Ok(response),

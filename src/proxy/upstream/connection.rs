@@ -46,6 +46,8 @@ pub struct Connection {
 enum Sender {
     Http1(http1::SendRequest<RequestBody>),
     Http2(http2::SendRequest<RequestBody>),
+    /// HTTP/1 without hyper, while the relay writes an upload.
+    Parked,
 }
 
 struct Task(JoinHandle<()>);
@@ -60,6 +62,16 @@ pub struct SendError {
     pub failure: Failure,
     /// The request, if it is safe to send again.
     pub again: Option<Request<RequestBody>>,
+}
+
+async fn start_http1(io: &Arc<Mutex<AppIo>>) -> hyper::Result<(http1::SendRequest<RequestBody>, Driver)> {
+    let mut builder = http1::Builder::new();
+    builder.title_case_headers(true).max_headers(MAX_FIELDS);
+    // As lenient as Traefik. `lenient_head` keeps the framing strict.
+    builder.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
+    builder.ignore_invalid_headers_in_responses(true);
+    let (sender, connection) = builder.handshake(for_hyper(io.clone())).await?;
+    Ok((sender, Driver::new(connection, io.clone())))
 }
 
 impl Connection {
@@ -77,15 +89,8 @@ impl Connection {
             executor.execute(async { drop(connection.await) });
             (Sender::Http2(sender), None, executor.take().map(Task))
         } else {
-            let mut builder = http1::Builder::new();
-            builder.title_case_headers(true).max_headers(MAX_FIELDS);
-            // As lenient as Traefik. `lenient_head` keeps the framing strict.
-            builder
-                .allow_obsolete_multiline_headers_in_responses(true)
-                .allow_spaces_after_header_name_in_responses(true);
-            builder.ignore_invalid_headers_in_responses(true);
-            let (sender, connection) = builder.handshake(for_hyper(io.clone())).await.map_err(failed)?;
-            (Sender::Http1(sender), Some(Driver::new(connection, io.clone())), None)
+            let (sender, driver) = start_http1(&io).await.map_err(failed)?;
+            (Sender::Http1(sender), Some(driver), None)
         };
         let cost = cost::app_connection(window);
         Ok(Box::new(Self { sender, driver, task, io, retry_copy: RetryCopy::default(), cost }))
@@ -125,8 +130,42 @@ impl Connection {
                 outgoing_request::for_http2(&mut request);
                 Box::pin(sender.try_send_request(request)).await
             }
+            Sender::Parked => unreachable!("a parked connection is never pooled"),
         };
         response.map_err(|error| Box::new(self.explain(error, can_repeat)))
+    }
+
+    /// Like [`Self::send`], for an HTTP/1 request whose body the relay may take over. From then until the app responds,
+    /// the connection is parked.
+    pub async fn send_relayed(
+        &mut self,
+        mut request: Request<RequestBody>,
+        upload: &Upload,
+    ) -> Result<Response<Incoming>, Box<SendError>> {
+        let reclaimed = request.body_mut().reclaim_on_drop();
+        let (method, extensions, io) = (request.method().clone(), request.extensions().clone(), self.io.clone());
+        let mut sending = Box::pin(self.send(request, false));
+        let sent = poll_fn(|cx| match sending.as_mut().poll(cx) {
+            Poll::Ready(sent) => Poll::Ready(Some(sent)),
+            _ if upload.is_relayed() && upload.backlog.is_empty() && !lock(&io).events.has_responded => {
+                Poll::Ready(None)
+            }
+            Poll::Pending => Poll::Pending,
+        });
+        if let Some(sent) = sent.await {
+            return sent;
+        }
+        drop(sending);
+        (self.sender, self.driver) = (Sender::Parked, None);
+        let _ = poll_fn(|cx| lock(&io).stream.poll_readable(cx)).await;
+
+        lock(&io).expect_stand_in();
+        let failed = |error| Box::new(SendError { failure: Cause::Closed.with_error(&error), again: None });
+        let (sender, driver) = Box::pin(start_http1(&io)).await.map_err(failed)?;
+        (self.sender, self.driver) = (Sender::Http1(sender), Some(driver));
+        let mut stand_in = Request::new(std::mem::take(&mut *lock(&reclaimed)));
+        (*stand_in.method_mut(), *stand_in.extensions_mut()) = (method, extensions);
+        Box::pin(self.send(stand_in, false)).await.map_err(|error| Box::new(SendError { again: None, ..*error }))
     }
 
     /// The body of a response moves only when it is read through here.
@@ -187,6 +226,7 @@ impl Connection {
         let is_ready = match &self.sender {
             Sender::Http1(sender) => self.driver.is_some() && sender.is_ready(),
             Sender::Http2(sender) => sender.is_ready(),
+            Sender::Parked => false,
         };
         is_ready && !self.events().has_write_failed
     }
