@@ -49,6 +49,9 @@ enum StandIn {
 pub struct SocketEvents {
     /// A byte has arrived since the latest request was sent.
     pub has_responded: bool,
+    has_written: bool,
+    /// The latest request's head is all in the socket.
+    pub has_sent_head: bool,
     pub has_write_failed: bool,
     pub has_unclean_framing: bool,
 }
@@ -68,7 +71,7 @@ impl AppIo {
 
     /// Call this before each HTTP/1 request. `upgrade_body` is its upload, if it asks for an upgrade.
     pub fn begin_request(&mut self, upgrade_body: Option<Arc<Upload>>) {
-        self.events.has_responded = false;
+        (self.events.has_responded, self.events.has_written, self.events.has_sent_head) = (false, false, false);
         self.head = Some(HeadWatch::default());
         self.upgrade_body = upgrade_body.map(|upload| (upload, Box::pin(sleep(WAIT_FOR_UPGRADE_BODY))));
     }
@@ -125,6 +128,7 @@ impl AsyncWrite for AppIo {
             return Poll::Ready(Ok(whole()));
         }
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, bufs));
+        self.events.has_written = true;
         Poll::Ready(written.or_else(|error| {
             self.note_write_error(error);
             Ok(whole())
@@ -132,6 +136,8 @@ impl AsyncWrite for AppIo {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes only once its own queue is empty.
+        self.events.has_sent_head |= self.events.has_written;
         if self.upgrade_body.take_if(|(upload, _)| upload.has_ended()).is_some() {
             cx.waker().wake_by_ref();
         }

@@ -1,7 +1,7 @@
 //! A large upload, from the peer's socket straight to the app's.
 //!
-//! Both hyper connections stay, since the app may respond at any time. hyper passes the head and the first bytes. Then
-//! its server is given nothing more to read, and its client waits for a body that never comes.
+//! hyper passes the head, and any bytes that came with it. Its server stays, since the app may respond at any time, but is
+//! given nothing more to read. Its client is parked until then, and afterwards waits for a body that never comes.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
@@ -42,8 +42,9 @@ impl UploadRelay {
     /// is known exactly. Returns whether the relay has the body now.
     pub fn take_over(&mut self, peer: &Stream) -> bool {
         let passed = self.upload.length_so_far();
-        // A first chunk in hyper's client proves that the head is written before the relay's bytes.
-        if self.pump.is_none() && passed > 0 {
+        // The relay's bytes must follow the head. It waits for any chunk in hyper's client, and so for the head before it.
+        let has_sent_head = || self.app.upgrade().is_some_and(|app| lock(&app).events.has_sent_head);
+        if self.pump.is_none() && (passed > 0 || has_sent_head()) {
             self.upload.mark_relayed();
             let pump = Pump::exactly(self.length - passed);
             self.pump = Some(if self.is_timed { pump.in_small_steps() } else { pump });
