@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -77,17 +78,9 @@ impl Ward {
         self.connections.extend(shared);
     }
 
-    /// Sends heads of 64 KB that never end.
     async fn begin_heads(&mut self, app: usize, count: usize) {
         let (wire, dialer) = &self.sick[app];
-        let mut head = [&b"GET / HTTP/1.1\r\nX: "[..], &[b'a'; 64_000]].concat();
-        if wire.is_http2 {
-            // Settings, and then one literal field of 70,000 bytes, spread over HEADERS and CONTINUATION frames.
-            head =
-                b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\x07\x01\0\0\0\0\x01\0\x01x\x7F\xF1\xA1\x04"
-                    .into();
-            (0..4).for_each(|_| head.extend([&b"\0\x3E\x80\x09\0\0\0\0\x01"[..], &[b'a'; 16_000]].concat()));
-        }
+        let head = unfinished_head(*wire);
         for _ in 0..count {
             let Ok(mut stream) = dialer.stream().await else { continue };
             let _ = stream.write_all(&head).await.and(stream.flush().await);
@@ -116,6 +109,18 @@ impl Ward {
         self.sum_of_sick(&["/share/shed/blocked", "/share/shed/unfinished_head", "/counts/requests_refused/overloaded"])
             .await
     }
+}
+
+/// 64 KB of a head that never ends.
+fn unfinished_head(wire: Wire) -> Vec<u8> {
+    let mut head = [&b"GET / HTTP/1.1\r\nX: "[..], &[b'a'; 64_000]].concat();
+    if wire.is_http2 {
+        // Settings, and then one literal field of 70,000 bytes, spread over HEADERS and CONTINUATION frames.
+        head = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\x07\x01\0\0\0\0\x01\0\x01x\x7F\xF1\xA1\x04"
+            .into();
+        (0..4).for_each(|_| head.extend([&b"\0\x3E\x80\x09\0\0\0\0\x01"[..], &[b'a'; 16_000]].concat()));
+    }
+    head
 }
 
 fn sick_app() -> RawApp {
@@ -199,6 +204,7 @@ on_wires!(all_and_https: stalled_uploads_stay_within_max_memory);
 on_wires!([http1, http1_tls, http2, http2_tls, http1_to_https]: stalled_downloads_stay_within_max_memory);
 on_wires!([http1, http1_tls, http2, http2_tls]:
     unfinished_heads_stay_within_max_memory,
+    a_burst_of_heads_stays_within_max_memory,
     a_hung_app_that_takes_every_descriptor_hurts_nothing_else,
 );
 
@@ -225,6 +231,27 @@ async fn unfinished_heads_stay_within_max_memory(wire: Wire) {
         700
     };
     assert_bounded(&[wire], async |ward| ward.begin_heads(0, count).await).await;
+}
+
+/// The heads all arrive while the proxy is not running, as on a busy machine.
+async fn a_burst_of_heads_stays_within_max_memory(wire: Wire) {
+    assert_bounded(&[wire], async |ward| {
+        let mut streams = Vec::new();
+        for _ in 0..scaled(if wire.is_tls { 500 } else { 1500 }) {
+            streams.extend(ward.sick[0].1.stream().await);
+        }
+        let head = unfinished_head(wire);
+        ward.rig.proxy.signal(Signal::STOP);
+        for stream in &mut streams {
+            let _ = stream.write_all(&head).await.and(stream.flush().await);
+        }
+        ward.rig.proxy.signal(Signal::CONT);
+        ward.load.spawn(async move {
+            let _held = streams;
+            std::future::pending().await
+        });
+    })
+    .await;
 }
 
 #[tokio::test]

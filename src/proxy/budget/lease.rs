@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::cost::Cost;
-use super::ledger::{Shortage, Stall};
+use super::cost::{self, Cost};
+use super::ledger::{Ledger, Shortage, Stall};
 use super::shed_signal::{Shed, ShedSignal};
 use super::total::Budget;
 use crate::control::status::ShareStatus;
@@ -237,10 +237,22 @@ pub struct Charge {
 impl Charge {
     /// Growth cannot be refused, but it may shed other leases, or this one.
     pub fn resize(&mut self, cost: Cost) {
+        self.resize_with(cost, Ledger::set_cost);
+    }
+
+    /// For an unfinished head. Its owner must let go at once if that sheds its own lease.
+    pub fn resize_head(&mut self, length: usize) {
+        self.resize_with(cost::unfinished_head(length), Ledger::set_head_cost);
+    }
+
+    fn resize_with(&mut self, cost: Cost, set_cost: impl FnOnce(&mut Ledger<Arc<ShedSignal>>, usize, Cost)) {
         let before = std::mem::replace(&mut self.cost, cost);
         if before != cost {
             let id = self.lease.id;
-            self.lease.share.budget.with_ledger(|ledger| ledger.set_cost(id, ledger.cost(id) + cost - before));
+            self.lease.share.budget.with_ledger(|ledger| {
+                let total = ledger.cost(id) + cost - before;
+                set_cost(ledger, id, total);
+            });
         }
     }
 }

@@ -14,6 +14,8 @@ const LONG_STALL: Duration = Duration::from_secs(1);
 const UNREAD_HEAD: Duration = Duration::from_millis(100);
 /// With several apps, one app's connections that cannot be shed may be this many times those left for the others.
 const PINNED_PER_FREE: u64 = 8;
+/// It is a burst once this fraction of the memory limit is shed and not yet freed.
+const BURST_FRACTION: u64 = 16;
 
 /// Why a lease may be shed. A quiet tunnel or stream has no stall, and is never shed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,6 +227,20 @@ impl<T: Clone> Ledger<T> {
     /// For what has been taken or given up already, and so cannot be refused.
     pub fn set_cost(&mut self, id: usize, cost: Cost) {
         self.change(id, |entry| entry.cost = cost);
+        self.shed_excess();
+    }
+
+    /// Like [`Self::set_cost`], for an unfinished head. Shed memory is freed only when its owner next runs, which in a
+    /// burst is after every other head has been read. So then the head that grows is shed, unless its app holds little.
+    pub fn set_head_cost(&mut self, id: usize, cost: Cost) {
+        let has_grown = cost.memory > self.entries[id].cost.memory;
+        self.change(id, |entry| entry.cost = cost);
+        let (entry, much) = (&self.entries[id], self.limits.memory / BURST_FRACTION);
+        let is_burst = self.leaving > much && self.accounts[entry.account].held.memory > much;
+        let can_be_shed = entry.shed_as.is_none() && matches!(entry.stall, Some((Stall::Head, _)));
+        if has_grown && is_burst && can_be_shed && self.used.memory > self.limits.memory {
+            self.shed(id, Shortage::Memory);
+        }
         self.shed_excess();
     }
 

@@ -158,6 +158,22 @@ fn shed_memory_counts_as_resident_until_its_owner_lets_go() {
 }
 
 #[test]
+fn in_a_burst_the_head_that_grows_is_shed_unless_its_app_holds_little() {
+    let mut bench = Bench::new(100, 100);
+    let [_, _, third, fourth] = ["first", "second", "third", "fourth"]
+        .map(|name| bench.add(SICK, name, Cost::bytes(400), Some(Head), 0).unwrap());
+    let healthy = bench.add(HEALTHY, "healthy", Cost::default(), Some(Head), 0).unwrap();
+    bench.ledger.limits.memory = 1600;
+    let mut shed_for = |id, memory| {
+        bench.ledger.set_head_cost(id, Cost::bytes(memory));
+        bench.shed()
+    };
+    assert_eq!(shed_for(fourth, 800), ["first"]);
+    assert_eq!(shed_for(healthy, 50), ["second"]);
+    assert_eq!(shed_for(third, 800), ["third"]);
+}
+
+#[test]
 fn a_connection_counts_against_an_app_only_while_it_works_for_it() {
     let mut bench = Bench::new(100, 100);
     let (id, peer) = (bench.add(HEALTHY, "shared", CONNECTION, None, 0).unwrap(), Peer::new([192, 0, 2, 1].into()));

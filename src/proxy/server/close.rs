@@ -23,6 +23,8 @@ pub enum End {
     Expired(Expiry),
     /// A drain ended while a response was under way.
     Cut,
+    /// The budget needs the room that its unfinished head takes.
+    Shed,
     /// The app cut a relayed response short.
     DownloadCut,
     Http2Done,
@@ -60,7 +62,7 @@ async fn close_stream(
         End::Http2Done => return stream.linger().await,
         End::Http2Expired(Expiry::HeadTooSlow) => return note(Refusal::HeadTooSlow),
         End::Http2Expired(_) => return stream.reset_on_drop(false),
-        End::Cut => return,
+        End::Cut | End::Shed => return,
         _ if must_reset => return,
         End::Failed(error) if error.is_parse() => {
             note_with(diagnose(&error, stream.unread()), Some(error.to_string()));

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, ready};
+use std::task::Poll;
 
 use tokio::time::Instant;
 
@@ -13,16 +13,11 @@ use super::state::{Action, Event, Parser};
 use super::tunnel::Tunnel;
 use super::{download, http2};
 use crate::observe::stats::AppStats;
-use crate::proxy::budget::cost;
 use crate::proxy::hyper_compat::head_buffer::{blank_lines, has_end_of_head, is_due_for_hyper};
 use crate::proxy::hyper_compat::http2_frames::PREFACE;
 use crate::proxy::hyper_compat::raw_query;
 use crate::proxy::request::Downstream;
 use crate::proxy::stream::Stream;
-
-/// A head this large grows by one read for each turn of its task. Otherwise a burst of them would all be read whole before
-/// the connections that were shed to make room had their turn to let go.
-const LARGE_HEAD: usize = 4096;
 
 /// Returns the tunnel, if the connection becomes one.
 pub async fn serve(mut stream: Stream, downstream: Arc<Downstream>, accepted: Instant) -> Option<Tunnel> {
@@ -68,7 +63,6 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines) -> Res
     let mut has_news = has_end_of_head(head, 0) || !head.is_empty() && !deadlines.state().has_partial_head();
     let (mut searched, mut charge) = (0, deadlines.handle.lease.charge());
     poll_fn(|cx| {
-        let mut has_read = false;
         loop {
             if !is_first {
                 stream.skip(blank_lines(stream.unread()));
@@ -90,25 +84,21 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines) -> Res
                 return Poll::Ready(Ok(Parser::Http1));
             }
             searched = seen.len();
-            let read = if std::mem::replace(&mut has_read, true) && searched >= LARGE_HEAD {
-                cx.waker().wake_by_ref();
-                Poll::Pending
-            } else {
-                stream.poll_read_ahead(cx)
-            };
-            match read {
+            match stream.poll_read_ahead(cx) {
                 Poll::Ready(Ok(count @ 1..)) => {
                     deadlines.listener.stats().bytes_received.add(count as u64);
-                    // A buffer that grows is copied whole, so RSS can rise by far more than was read.
-                    deadlines.handle.lease.share.note_read(searched + count);
+                    deadlines.handle.lease.share.note_read(count);
                 }
                 Poll::Ready(_) => return Poll::Ready(Err(End::Done)),
                 Poll::Pending => {
-                    charge.resize(cost::unfinished_head(searched));
-                    match ready!(deadlines.poll_action(cx, Parser::Parked, false)) {
-                        Action::Close(expiry) => return Poll::Ready(Err(End::Expired(expiry))),
-                        other => unreachable!("{other:?} needs hyper"),
-                    }
+                    let action = deadlines.poll_action(cx, Parser::Parked, false);
+                    charge.resize_head(searched);
+                    return match action {
+                        Poll::Pending if deadlines.handle.lease.must_end() => Poll::Ready(Err(End::Shed)),
+                        Poll::Pending => Poll::Pending,
+                        Poll::Ready(Action::Close(expiry)) => Poll::Ready(Err(End::Expired(expiry))),
+                        Poll::Ready(other) => unreachable!("{other:?} needs hyper"),
+                    };
                 }
             }
             has_news = true;
