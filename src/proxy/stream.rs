@@ -18,8 +18,9 @@ use tokio::time::timeout;
 use tokio_rustls::TlsStream;
 
 use super::budget::cost::MAX_UNSENT;
+use crate::sys::raw;
 
-/// The most that TLS takes before it has reached the socket: two records, which is what a blocked connection then holds.
+/// Two records, which is what a blocked connection then holds.
 const TLS_SEND_BUFFER: u16 = 32 * 1024;
 
 pub struct Stream {
@@ -29,6 +30,8 @@ pub struct Stream {
     resets_on_drop: bool,
     is_about_to_close: bool,
     unsent_limit: u32,
+    /// `SO_RCVLOWAT`, in KiB. At 0, any byte wakes the reader.
+    batch_kib: u16,
 }
 
 enum Transport {
@@ -61,6 +64,7 @@ impl Stream {
             resets_on_drop: false,
             is_about_to_close: false,
             unsent_limit: MAX_UNSENT,
+            batch_kib: 0,
         }
     }
 
@@ -74,13 +78,18 @@ impl Stream {
     }
 
     pub fn tls(stream: impl Into<TlsStream<Self>>) -> Self {
-        let mut stream = Box::new(stream.into());
-        let limit = Some(TLS_SEND_BUFFER.into());
-        match &mut *stream {
-            TlsStream::Client(tls) => tls.get_mut().1.set_buffer_limit(limit),
-            TlsStream::Server(tls) => tls.get_mut().1.set_buffer_limit(limit),
+        let mut stream = Self::new(Transport::Tls(Box::new(stream.into())));
+        stream.limit_tls_buffer(TLS_SEND_BUFFER.into());
+        stream
+    }
+
+    /// Sets the most that TLS takes before it has reached the socket.
+    pub fn limit_tls_buffer(&mut self, limit: usize) {
+        let Transport::Tls(tls) = &mut self.transport else { return };
+        match &mut **tls {
+            TlsStream::Client(tls) => tls.get_mut().1.set_buffer_limit(Some(limit)),
+            TlsStream::Server(tls) => tls.get_mut().1.set_buffer_limit(Some(limit)),
         }
-        Self::new(Transport::Tls(stream))
     }
 
     pub fn is_tls(&self) -> bool {
@@ -111,6 +120,13 @@ impl Stream {
     pub fn limit_unsent(&mut self, limit: u32) {
         if std::mem::replace(&mut self.unsent_limit, limit) != limit {
             let _ = SockRef::from(&*self).set_tcp_notsent_lowat(limit);
+        }
+    }
+
+    /// Lets this many KiB gather before they wake the reader. Any read but a splice sets it back to 0.
+    pub fn wake_after(&mut self, kib: u16) {
+        if std::mem::replace(&mut self.batch_kib, kib) != kib {
+            raw::set_receive_mark(self.as_fd(), (i32::from(kib) << 10).max(1));
         }
     }
 
@@ -155,6 +171,7 @@ impl Stream {
     }
 
     fn poll_transport(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.wake_after(0);
         match ready!(on_transport!(self, io => Pin::new(io).poll_read(cx, buf))) {
             // Many clients close without TLS's `close_notify`. What runs inside has framing of its own.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),

@@ -35,6 +35,22 @@ pub fn release_unused() {
     }
 }
 
+/// Unmaps the program's code, which is mapped again as it runs. Reading the settings touches several MiB that serving
+/// never needs, and they would count against `max_memory` for good.
+pub fn release_code() {
+    unsafe extern "C" {
+        // The linker puts these at the first byte of the program, and after the last of its code.
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let start = &raw const __executable_start;
+    let length = (&raw const etext).addr() - start.addr();
+    // SAFETY: the range is mapped read-only from the program's file, so the kernel brings the same bytes back.
+    unsafe {
+        libc::madvise(start.cast_mut().cast(), length - length % rustix::param::page_size(), libc::MADV_DONTNEED)
+    };
+}
+
 /// What the kernel knows of a TCP connection's other end.
 #[derive(Clone, Copy)]
 pub struct TcpInfo {
@@ -62,12 +78,18 @@ pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
 /// Has Linux 6.15 and later probe a closed window every 15 s, and not every 120 s, so that one lost probe means nothing.
 pub fn probe_often(socket: BorrowedFd<'_>) {
     const TCP_RTO_MAX_MS: libc::c_int = 44;
-    let millis: libc::c_int = 15_000;
-    let length = size_of_val(&millis) as libc::socklen_t;
-    // SAFETY: the kernel reads `length` bytes of `millis`, and keeps no pointer.
-    unsafe {
-        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, (&raw const millis).cast(), length)
-    };
+    set_option(socket, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, 15_000);
+}
+
+/// Makes a socket readable only once it holds this many bytes, or has ended.
+pub fn set_receive_mark(socket: BorrowedFd<'_>, bytes: i32) {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_RCVLOWAT, bytes);
+}
+
+fn set_option(socket: BorrowedFd<'_>, level: libc::c_int, name: libc::c_int, value: libc::c_int) {
+    let length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the kernel reads `length` bytes of `value`, and keeps no pointer.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), length) };
 }
 
 /// While held, a SIGHUP waits instead of ending the process. Threads inherit the hold, so set it before any starts.

@@ -20,10 +20,10 @@ pub const TLS: Cost = Cost::bytes(24 * KIB);
 /// What rustls may collect of a handshake.
 pub const TLS_HANDSHAKE: Cost = Cost::bytes(80 * KIB);
 pub const HTTP1_PARSER: Cost = Cost::bytes(24 * KIB);
-/// With the buffers for frames, header tables and gathered writes, and those of TLS under load.
-pub const HTTP2_PARSER: Cost = Cost::bytes(160 * KIB);
+/// With the buffers for header tables and gathered writes, and those of TLS under load.
+const HTTP2_PARSER: Cost = Cost::bytes(208 * KIB);
 /// An HTTP/2 head that has begun, at its largest.
-pub const HTTP2_PARTIAL_HEAD: Cost = Cost::bytes(160 * KIB);
+const HTTP2_PARTIAL_HEAD: Cost = Cost::bytes(160 * KIB);
 /// An HTTP/2 stream's task, and the last chunk of its response.
 pub const STREAM: Cost = Cost::bytes(12 * KIB);
 /// A socket to the app, without hyper.
@@ -33,10 +33,23 @@ const APP_TLS: Cost = Cost::bytes(56 * KIB);
 /// The chunks of an upload that are in hyper.
 pub const UPLOAD: Cost = Cost::bytes(24 * KIB);
 
+/// The bounds of an HTTP/2 stream's window.
+pub const LEAST_WINDOW: u64 = 64 * KIB;
+pub const MAX_WINDOW: u64 = 1024 * KIB;
+/// So many of the longest frames fit a window, which keeps an upload moving.
+pub const FRAMES_PER_WINDOW: u32 = 4;
+
 /// The most unsent bytes that the kernel takes for a socket. Without a bound it takes 4 MiB, and a Pi runs out.
 pub const MAX_UNSENT: u32 = 128 << 10;
 /// What a blocked transfer adds: those unsent bytes, and what TLS or the relay holds on top.
 pub const BLOCKED: Cost = Cost::bytes(MAX_UNSENT as u64 + 48 * KIB);
+
+/// A peer's HTTP/2 connection. Its read buffer grows by doubling, to hold the longest frame.
+pub fn http2_parser(longest_frame: usize, is_mid_head: bool) -> Cost {
+    // A frame that claims more is refused unread.
+    let frame = (longest_frame as u64).min(MAX_WINDOW / u64::from(FRAMES_PER_WINDOW));
+    HTTP2_PARSER + Cost::bytes(2 * frame) + HTTP2_PARTIAL_HEAD.times(is_mid_head.into())
+}
 
 /// [`APP_SOCKET`], with or without TLS.
 pub fn app_stream(is_tls: bool) -> Cost {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use super::cost::Cost;
+use super::cost::{Cost, LEAST_WINDOW, MAX_WINDOW};
 use super::ledger::{Ledger, Shortage, Stall, Victim};
 use super::memory_limit::MemoryLimit;
 use super::shed_signal::{Shed, ShedSignal};
@@ -61,7 +61,7 @@ impl Budget {
     pub fn set_limits(&self, Limits { max_memory, descriptors, max_connections, apps }: Limits) {
         lock(&self.memory).max_memory = max_memory;
         self.bytes_per_look.store(max_memory / 32, Relaxed);
-        self.stream_window.store((max_memory / 1024).clamp(64 << 10, 256 << 10) as u32, Relaxed);
+        self.stream_window.store((max_memory / 1024).clamp(LEAST_WINDOW, MAX_WINDOW) as u32, Relaxed);
         self.with_ledger(|ledger| {
             (ledger.limits.descriptors, ledger.limits.connections) = (descriptors as u64, max_connections as u64);
             ledger.has_several_apps = apps > 1;

@@ -111,6 +111,7 @@ impl Daemon {
             loaded = self.reload_lane.run(read) => loaded.map_err(|error| format!("cannot read the files: {error}"))??,
         };
         Box::pin(self.apply(loaded)).await?;
+        raw::release_code();
         let files_changed = self.files_changed.clone();
         loop {
             tokio::select! {
@@ -141,7 +142,10 @@ impl Daemon {
             DaemonCommand::Report(reply) => drop(reply.send(self.report())),
             DaemonCommand::Ping(reply) => _ = reply.send(()),
             DaemonCommand::Reload(reply) => self.request_reload(Some(reply)),
-            DaemonCommand::FinishReload(outcome) => self.finish_reload(outcome.0, outcome.1).await,
+            DaemonCommand::FinishReload(outcome) => {
+                self.finish_reload(outcome.0, outcome.1).await;
+                raw::release_code();
+            }
             DaemonCommand::FollowInterfaces(interfaces) => self.follow_interfaces(interfaces).await,
         }
     }
@@ -183,7 +187,7 @@ impl Daemon {
         info!("stopping; work in flight has {} to finish", humantime::format_duration(drain_timeout));
         if tokio::time::timeout(drain_timeout, self.registry.emptied()).await.is_err() {
             let cut = self.registry.review(drain_timeout, |_, _| ReloadAction::Cut);
-            warn!("drain_timeout has passed; cut {cut} connections");
+            warn!("drain_timeout has passed; cut {}", text::counted(cut as u64, "connection"));
         }
         self.summarise_strangers(true);
         info!("stopped");

@@ -1,7 +1,7 @@
 //! hyper's HTTP/2 server flushes after each body. That is a system call and a TLS record for every response, although
 //! Traefik has many in flight on the connection. So what it writes in one poll is gathered, and sent at the end.
 //!
-//! Needed by the benchmark's `http2-streams` row.
+//! Needed by the benchmark's `http2-streams` and `download-chacha` rows.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -9,8 +9,8 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// A full frame is larger, and so goes out without a copy.
-const MAX_GATHERED: usize = 16 * 1024;
+/// Four frames of the usual size, with their headers. Alone, each would be a system call and two TLS records.
+pub const MAX_GATHERED: usize = 4 * (16 * 1024 + 9);
 
 pub struct Cork<T> {
     pub io: T,
@@ -40,6 +40,9 @@ impl<T: AsyncWrite + Unpin> Cork<T> {
         }
         if length > MAX_GATHERED {
             return Pin::new(&mut self.io).poll_write_vectored(cx, bufs);
+        }
+        if self.gathered.len() + length > MAX_GATHERED / 2 {
+            self.gathered.reserve_exact(MAX_GATHERED - self.gathered.len());
         }
         bufs.iter().for_each(|buf| self.gathered.extend_from_slice(buf));
         Poll::Ready(Ok(length))

@@ -19,6 +19,7 @@ pub struct Frames {
     expects_continuation: bool,
     /// How many streams the peer has opened, and the id of the latest. The count wraps.
     streams: (u32, u32),
+    longest: usize,
 }
 
 impl Default for Frames {
@@ -31,6 +32,7 @@ impl Default for Frames {
             is_in_head_frame: false,
             expects_continuation: false,
             streams: (0, 0),
+            longest: 0,
         }
     }
 }
@@ -52,6 +54,7 @@ impl Frames {
                 self.streams = (self.streams.0.wrapping_add(1), id);
             }
             self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
+            self.longest = self.longest.max(self.payload_left);
             self.is_in_head_frame = matches!(kind, HEADERS | CONTINUATION);
             self.expects_continuation = self.is_in_head_frame && flags & END_HEADERS == 0;
             self.header_length = 0;
@@ -61,6 +64,11 @@ impl Frames {
 
     pub fn streams(&self) -> u32 {
         self.streams.0
+    }
+
+    /// The longest frame so far. hyper holds a frame whole, and keeps the buffer.
+    pub fn longest(&self) -> usize {
+        self.longest
     }
 
     /// Part of a frame's own header counts too, since it may turn out to start a head.

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 
 use tokio::net::TcpStream;
@@ -55,9 +56,10 @@ impl Accepted {
         };
         let handle = Arc::new(ConnectionHandle::new(peer, listener.clone(), lease.clone()));
         listener.stats().connections_accepted.add(1);
-        registry.spawn(handle.clone(), acceptor, |registration| {
-            let span = debug_span!("connection", id = registration.id(), app = listener.name(), %peer);
-            UntilShed::new(lease, admitted.serve(handle, charge, registration)).instrument(span)
+        registry.spawn(&handle, acceptor, |registration| {
+            static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+            let span = debug_span!("connection", id = NEXT_ID.fetch_add(1, Relaxed), app = listener.name(), %peer);
+            UntilShed::new(lease, admitted.serve(handle.clone(), charge, registration)).instrument(span)
         });
     }
 
@@ -84,35 +86,44 @@ impl Drop for LogClose {
 
 impl Admitted {
     /// Serves the connection until it ends, or until its peer has vanished.
-    async fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>, mut charge: Charge, _registration: Registration) {
-        debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
-        let _guards = (handle.listener().stats().connections_open.open(), LogClose);
-        handle.mailbox.set_task(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
-        // `serving` owns the socket, and keeps it open until it is done.
-        let socket = self.socket.as_raw_fd();
-        let mut serving = pin!(async {
-            // A tunnel may last for months, so it runs here, once the much larger state before it is freed.
-            if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle, &mut charge)).await {
-                tunnel.run(&handle).await;
-            }
-        });
-        let mut liveness = Liveness::default();
-        poll_fn(|cx| {
-            if serving.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(());
-            }
-            let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
-            match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
-                Some(Finding::Vanished) => {
-                    debug!("the peer has acknowledged nothing for two minutes");
+    #[expect(clippy::manual_async_fn, reason = "an async fn would hold each argument twice, in every quiet tunnel")]
+    fn serve(
+        self: Box<Self>,
+        handle: Arc<ConnectionHandle>,
+        mut charge: Charge,
+        registration: Registration,
+    ) -> impl Future<Output = ()> {
+        async move {
+            let _ = &registration;
+            debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
+            let _guards = (handle.listener().stats().connections_open.open(), LogClose);
+            handle.mailbox.set_task(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+            // `serving` owns the socket, and keeps it open until it is done.
+            let socket = self.socket.as_raw_fd();
+            let mut serving = pin!(async {
+                // A tunnel may last for months, so it runs here, once the much larger state before it is freed.
+                if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle, &mut charge)).await {
+                    poll_fn(|cx| tunnel.poll(cx, &handle)).await;
+                }
+            });
+            let mut liveness = Liveness::default();
+            poll_fn(|cx| {
+                if serving.as_mut().poll(cx).is_ready() {
                     return Poll::Ready(());
                 }
-                Some(Finding::NothingToSend) => {}
-                Some(Finding::Undecided) | None => handle.note_activity(),
-            }
-            Poll::Pending
-        })
-        .await;
+                let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
+                match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
+                    Some(Finding::Vanished) => {
+                        debug!("the peer has acknowledged nothing for two minutes");
+                        return Poll::Ready(());
+                    }
+                    Some(Finding::NothingToSend) => {}
+                    Some(Finding::Undecided) | None => handle.note_activity(),
+                }
+                Poll::Pending
+            })
+            .await;
+        }
     }
 
     async fn serve_until_tunnel(

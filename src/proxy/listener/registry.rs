@@ -1,9 +1,9 @@
 //! Every open connection, so that they can be checked, drained and cut.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use slab::Slab;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
@@ -13,14 +13,8 @@ use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Registry {
-    state: Mutex<Connections>,
+    open: Mutex<Slab<Registered>>,
     emptied: Notify,
-}
-
-#[derive(Default)]
-struct Connections {
-    open: HashMap<u64, Registered>,
-    next_id: u64,
 }
 
 struct Registered {
@@ -30,19 +24,13 @@ struct Registered {
 }
 
 /// Takes a connection off the list when its task ends, however it ends.
-pub struct Registration(Arc<Registry>, u64);
-
-impl Registration {
-    pub fn id(&self) -> u64 {
-        self.1
-    }
-}
+pub struct Registration(Arc<Registry>, usize);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.open.remove(&self.1);
-        if state.open.is_empty() {
+        let mut open = lock(&self.0.open);
+        open.remove(self.1);
+        if open.is_empty() {
             self.0.emptied.notify_waiters();
         }
     }
@@ -59,21 +47,20 @@ impl Registry {
     /// The task must hold its registration until it ends. A wrapper that did so would double the task's size.
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
-        handle: Arc<ConnectionHandle>,
+        handle: &Arc<ConnectionHandle>,
         acceptor: u64,
         task: impl FnOnce(Registration) -> F,
     ) {
-        let mut state = lock(&self.state);
-        state.next_id += 1;
-        let id = state.next_id;
-        state.open.insert(id, Registered { handle, acceptor, task: None });
-        drop(state);
-        let task = tokio::spawn(task(Registration(self.clone(), id)));
-        lock(&self.state).open.entry(id).and_modify(|entry| entry.task = Some(task.abort_handle()));
+        let key = lock(&self.open).insert(Registered { handle: handle.clone(), acceptor, task: None });
+        let task = tokio::spawn(task(Registration(self.clone(), key)));
+        // On another thread the task may have ended already, and its place may be another connection's.
+        if let Some(entry) = lock(&self.open).get_mut(key).filter(|entry| Arc::ptr_eq(&entry.handle, handle)) {
+            entry.task = Some(task.abort_handle());
+        }
     }
 
     pub fn request_liveness_checks(&self) {
-        lock(&self.state).open.values().for_each(|entry| entry.handle.request_liveness_check());
+        lock(&self.open).iter().for_each(|(_, entry)| entry.handle.request_liveness_check());
     }
 
     /// `action` is given each connection and its acceptor. Whatever still drains after `drain_timeout` is cut.
@@ -84,7 +71,7 @@ impl Registry {
         mut action: impl FnMut(&ConnectionHandle, u64) -> ReloadAction,
     ) -> usize {
         let (mut draining, mut cut) = (Vec::new(), Vec::new());
-        for Registered { handle, acceptor, task } in lock(&self.state).open.values() {
+        for (_, Registered { handle, acceptor, task }) in lock(&self.open).iter() {
             match action(handle, *acceptor) {
                 ReloadAction::Continue(listener) => handle.set_listener(listener),
                 ReloadAction::Drain => draining.extend(task.clone().filter(|_| handle.drain())),
@@ -104,7 +91,7 @@ impl Registry {
     pub async fn emptied(&self) {
         loop {
             let emptied = self.emptied.notified();
-            if lock(&self.state).open.is_empty() {
+            if lock(&self.open).is_empty() {
                 return;
             }
             emptied.await;

@@ -1,5 +1,6 @@
 //! Moving bytes between two sockets without hyper: tunnels, and large HTTP/1 bodies of known length.
 
+mod pace;
 mod pipe;
 mod pump;
 mod two_way;

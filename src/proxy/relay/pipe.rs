@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 
+use super::pace::Pace;
 use crate::proxy::budget::{Cost, Extra, Share};
 use crate::proxy::stream::Stream;
 use crate::sync::lock;
@@ -20,7 +21,8 @@ const FLAGS: SpliceFlags = SpliceFlags::MOVE.union(SpliceFlags::NONBLOCK);
 /// One app's pipes.
 pub struct Pipes {
     share: Arc<Share>,
-    spare: Mutex<Vec<Pipe>>,
+    #[expect(clippy::vec_box, reason = "a pipe is lent in its box, so that a quiet tunnel holds only a pointer")]
+    spare: Mutex<Vec<Box<Pipe>>>,
 }
 
 impl Pipes {
@@ -29,19 +31,20 @@ impl Pipes {
     }
 
     /// `None` when the budget has no room for one. The transfer then copies.
-    pub fn borrow(&self) -> Option<Pipe> {
+    pub fn borrow(&self) -> Option<Box<Pipe>> {
         let spare = lock(&self.spare).pop();
         spare.or_else(|| {
             let _extra = self.share.pipe(COST)?;
             let (read_end, write_end) = pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC).ok()?;
             // The default size works too, only slower.
             let _ = fcntl_setpipe_size(&write_end, CAPACITY);
-            Some(Pipe { read_end, write_end, held: 0, _extra })
+            Some(Box::new(Pipe { read_end, write_end, held: 0, pace: Pace::default(), _extra }))
         })
     }
 
     /// A pipe with bytes in it is closed instead, so that they can reach nobody else.
-    pub fn give_back(&self, pipe: Pipe) {
+    pub fn give_back(&self, mut pipe: Box<Pipe>) {
+        pipe.pace = Pace::default();
         if pipe.is_empty() {
             lock(&self.spare).push(pipe);
         }
@@ -56,6 +59,7 @@ pub struct Pipe {
     read_end: OwnedFd,
     write_end: OwnedFd,
     held: usize,
+    pub pace: Pace,
     _extra: Extra,
 }
 
@@ -68,6 +72,7 @@ impl Pipe {
     pub fn poll_fill(&mut self, cx: &mut Context<'_>, from: &Stream, most: usize) -> Poll<io::Result<usize>> {
         let fill = |socket: BorrowedFd<'_>| Ok(splice(socket, None, &self.write_end, None, most, FLAGS)?);
         self.held = ready!(from.poll_call(cx, Interest::READABLE, fill))?;
+        self.pace.note_bytes(self.held);
         Poll::Ready(Ok(self.held))
     }
 

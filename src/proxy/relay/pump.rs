@@ -34,7 +34,7 @@ pub struct Pump {
     remaining: u64,
     written: u64,
     /// Kept while it holds bytes, or while the receiver's socket may hold more than usual, since its cost covers both.
-    pipe: Option<Pipe>,
+    pipe: Option<Box<Pipe>>,
     /// Runs from the source's first pause with this pipe.
     pipe_timer: Option<Pin<Box<Sleep>>>,
     /// The most unsent bytes that the receiver's socket takes during a splice.
@@ -96,10 +96,12 @@ impl Pump {
                 Poll::Pending => break Poll::Pending,
             }
         };
-        if end.is_pending() && self.pipe.is_some() && !self.is_settling {
+        if let Some(pipe) = self.pipe.as_mut().filter(|_| end.is_pending() && !self.is_settling) {
+            ready!(pipe.pace.poll_batch(cx, from, self.remaining));
             ready!(self.pipe_timer.get_or_insert_with(|| Box::pin(sleep(KEEP_PIPE))).as_mut().poll(cx));
         }
         self.pipe_timer = None;
+        from.wake_after(0);
         if ready!(self.poll_return_pipe(cx, to, pipes)).is_err() {
             return Poll::Ready(PumpEnd::WriteFailed);
         }

@@ -15,7 +15,7 @@ use super::state::{Action, Parser};
 use crate::policy::refusal::Refusal;
 use crate::policy::{MAX_FIELDS, MAX_HEAD_BYTES};
 use crate::proxy::budget::cost;
-use crate::proxy::hyper_compat::cork::Cork;
+use crate::proxy::hyper_compat::cork::{Cork, MAX_GATHERED};
 use crate::proxy::hyper_compat::shared_io::for_hyper;
 use crate::proxy::hyper_compat::stream_tasks::StreamTasks;
 use crate::proxy::request::{self, Downstream};
@@ -31,7 +31,8 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
     // bounds what they hold.
     let window = share.budget.stream_window();
     builder.initial_stream_window_size(window).initial_connection_window_size(2 * MAX_STREAMS * window);
-    builder.max_send_buf_size(64 << 10);
+    // Each frame of an upload is a write to the app, so larger ones halve its cost.
+    builder.max_frame_size(window / cost::FRAMES_PER_WINDOW).max_send_buf_size(64 << 10);
     // HTTP/2 counts 32 bytes more for each field. The policy applies the exact limit.
     builder.max_header_list_size((MAX_HEAD_BYTES + 32 * MAX_FIELDS + (16 << 10)) as u32);
     builder.max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
@@ -40,6 +41,7 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
         tasks.tie_next_to(lease.clone());
         request::serve(downstream.clone(), lease, request, drop)
     });
+    stream.limit_tls_buffer(MAX_GATHERED + 1024);
     let cork = Mutex::new(Cork::new(PeerIo::new(stream, deadlines, &downstream.insertions, Parser::Http2)));
     let mut connection = Box::pin(builder.serve_connection(for_hyper(&cork), service));
     poll_fn(|cx| {

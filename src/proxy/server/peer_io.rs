@@ -65,7 +65,7 @@ impl<'a> PeerIo<'a> {
         if let Some(frames) = &self.frames {
             let is_mid_head = frames.is_mid_head();
             self.deadlines.record(Event::PartialHead(is_mid_head));
-            self.charge.resize(cost::HTTP2_PARSER + cost::HTTP2_PARTIAL_HEAD.times(is_mid_head.into()));
+            self.charge.resize(cost::http2_parser(frames.longest(), is_mid_head));
             return self.deadlines.poll_action(cx, Parser::Http2, false);
         }
         self.charge.resize(cost::HTTP1_PARSER);

@@ -1,15 +1,14 @@
 //! TCP mode, and what follows a 101.
 
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 use tracing::debug;
 
-use crate::observe::stats::AppStats;
+use crate::observe::stats::{AppStats, Open};
 use crate::policy::client::Caller;
 use crate::proxy::budget::{Charge, Direction, Stall, cost};
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
@@ -28,14 +27,24 @@ pub struct Tunnel {
     relay: Relay,
     pipes: Arc<Pipes>,
     stats: Arc<AppStats>,
-    _held: (Option<Charge>, Slot, Option<InFlight>),
+    is_tcp_mode: bool,
+    /// Runs once a drain finds the tunnel quiet.
+    grace: Option<Pin<Box<Sleep>>>,
+    _held: (Option<Charge>, Slot, Option<InFlight>, Open),
 }
 
 impl Tunnel {
     pub(super) fn new(peer: Stream, AppEnd { app, stream, mut charge, slot, in_flight }: AppEnd) -> Self {
         charge.iter_mut().for_each(|charge| charge.resize(cost::app_stream(stream.is_tls())));
-        let (pipes, stats) = (app.upstream.pipes.clone(), app.stats.clone());
-        Self { relay: Relay::new(peer, stream), pipes, stats, _held: (charge, slot, in_flight) }
+        debug!("became a tunnel");
+        Self {
+            relay: Relay::new(peer, stream),
+            pipes: app.upstream.pipes.clone(),
+            stats: app.stats.clone(),
+            is_tcp_mode: app.settings.mode == Mode::Tcp,
+            grace: None,
+            _held: (charge, slot, in_flight, app.stats.tunnels_open.open()),
+        }
     }
 
     /// Connects a peer in `tcp` mode. `proxied` is from the peer's own PROXY header.
@@ -77,34 +86,23 @@ impl Tunnel {
         Some(Self::new(peer, app_end))
     }
 
-    /// Runs until both sides are done, or until a drain. A WebSocket then gets only the grace, since it may never end.
+    /// Ready once both sides are done, or after a drain. A WebSocket then gets only the grace, since it may never end.
     /// In `tcp` mode any bytes may be a request, so the tunnel stays until the app has sent last and both sides are quiet.
-    pub async fn run(&mut self, handle: &ConnectionHandle) {
-        let (stats, is_tcp_mode) = (&self.stats, handle.listener().mode == Mode::Tcp);
-        debug!("became a tunnel");
-        let _open = stats.tunnels_open.open();
+    pub fn poll(&mut self, cx: &mut Context<'_>, handle: &ConnectionHandle) -> Poll<()> {
         let (relay, lease) = (&mut self.relay, &handle.lease);
-        let mut grace: Option<Pin<Box<Sleep>>> = None;
-        poll_fn(|cx| {
-            let done = relay.poll(cx, &self.pipes);
-            let (received, sent) = relay.take_counts();
-            stats.bytes_received.add(received);
-            stats.bytes_sent.add(sent);
-            if received + sent > 0 {
-                lease.note_progress();
-            }
-            lease.set_blocked(Direction::ToApp, relay.is_blocked_on_app());
-            lease.set_blocked(Direction::ToPeer, relay.is_blocked_on_peer());
-            if done.is_ready() || handle.shutdown().is_none() {
-                return done;
-            }
-            if is_tcp_mode && relay.has_work_in_flight() {
-                return Poll::Pending;
-            }
-            grace.take_if(|_| is_tcp_mode && received + sent > 0);
-            grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx)
-        })
-        .await;
-        debug!(why = self.relay.ending().unwrap_or("drained"), "closing");
+        let mut done = relay.poll(cx, &self.pipes);
+        let (received, sent) = relay.take_counts();
+        self.stats.bytes_received.add(received);
+        self.stats.bytes_sent.add(sent);
+        if received + sent > 0 {
+            lease.note_progress();
+        }
+        lease.set_blocked(Direction::ToApp, relay.is_blocked_on_app());
+        lease.set_blocked(Direction::ToPeer, relay.is_blocked_on_peer());
+        if done.is_pending() && handle.shutdown().is_some() && !(self.is_tcp_mode && relay.has_work_in_flight()) {
+            self.grace.take_if(|_| self.is_tcp_mode && received + sent > 0);
+            done = self.grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx);
+        }
+        done.map(|()| debug!(why = relay.ending().unwrap_or("drained"), "closing"))
     }
 }
