@@ -144,7 +144,7 @@ fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {
         page.row("tunnels", &format!("{} open", counts.tunnels_open));
     }
     if app.share.descriptors > 0 {
-        page.row("share", &format!("{} and {} descriptors", text::size(app.share.memory), app.share.descriptors));
+        page.row("share", &format!("{} and {}", text::size(app.share.memory), text::counted(app.share.descriptors, "descriptor")));
     }
     page.counts("shed", &app.share.shed);
     page.counts("requests", &counts.requests);
