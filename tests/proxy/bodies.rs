@@ -190,6 +190,7 @@ async fn a_gibibyte_each_way_grows_the_proxy_by_under_four_mebibytes() {
     let rig = Rig::start(Wire::PLAIN, "").await;
     let mut client = rig.client().await;
     client.fetch("POST /", &[], Body::text("warm")).await.unwrap();
+    rig.proxy.reset_peak();
     let before = rig.proxy.figure("VmRSS");
 
     client.fetch("POST /", &[], Body::noise(GIB, 1, true)).await.unwrap();

@@ -94,6 +94,21 @@ async fn bulk_bytes_pass_unchanged_both_ways(wire: Wire) {
     rig.proxy.await_count("/bytes_sent", 24 << 22).await;
 }
 
+/// The bytes of a fast source gather in the kernel, and these never fill a batch.
+#[tokio::test]
+async fn the_end_of_a_burst_and_the_dialogue_after_it_arrive() {
+    let app = RawApp::echoing();
+    let rig = Rig::before(Wire::PLAIN, app.address, TCP).await;
+    let mut stream = rig.stream().await;
+    for tail in [1, 20_000, 200_000] {
+        let sent = Body::noise_bytes((8 << 20) + tail, tail);
+        let ((mut from, mut to), mut back) = (tokio::io::split(&mut stream), vec![0; sent.len()]);
+        within("the echo", async { tokio::try_join!(to.write_all(&sent), from.read_exact(&mut back)) }).await.unwrap();
+        assert!(sent == back);
+        assert_echoes(&mut stream, "small").await;
+    }
+}
+
 async fn a_half_close_is_passed_on_each_way(wire: Wire) {
     let (app, mut streams) = handed_over();
     let rig = Rig::before(wire, app.address, TCP).await;

@@ -213,6 +213,11 @@ impl Proxy {
         line.split_whitespace().next().unwrap().parse().unwrap()
     }
 
+    /// Sets `VmHWM` to the present RSS, which is below that of start-up.
+    pub fn reset_peak(&self) {
+        std::fs::write(self.proc("clear_refs"), "5").unwrap();
+    }
+
     pub fn descriptors(&self) -> usize {
         std::fs::read_dir(self.proc("fd")).unwrap().count()
     }
