@@ -214,7 +214,7 @@ fn the_manuals_webhook_is_open_beside_a_login_in_traefik() {
     let blocks = include_str!("../../docs/manifests.md").split("```toml\n").skip(1);
     let blocks: Vec<_> = blocks.map(|block| block.split_once("```").unwrap().0).collect();
     let hook = blocks.iter().find(|block| block.contains("notes-hook")).unwrap();
-    let desk = desk_with(&format!("allow = '192.0.2.0/28'\n{}login = 'traefik'\n{hook}", blocks[0]));
+    let desk = desk_with(&format!("{}login = 'traefik'\n{hook}", blocks[0]));
     let items = desk.run(&format!("{BARE} --json")).ok().json()["items"].take();
     let routes: Vec<_> = items.as_array().unwrap().iter().filter_map(|item| item.pointer("/spec/routes/0")).collect();
     assert_eq!((&routes[0]["middlewares"], &routes[1]["middlewares"]), (&json!([{ "name": "login" }]), &Value::Null));
