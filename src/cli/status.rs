@@ -144,7 +144,10 @@ fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {
         page.row("tunnels", &format!("{} open", counts.tunnels_open));
     }
     if app.share.descriptors > 0 {
-        page.row("share", &format!("{} and {}", text::size(app.share.memory), text::counted(app.share.descriptors, "descriptor")));
+        page.row(
+            "share",
+            &format!("{} and {}", text::size(app.share.memory), text::counted(app.share.descriptors, "descriptor")),
+        );
     }
     page.counts("shed", &app.share.shed);
     page.counts("requests", &counts.requests);

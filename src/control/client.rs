@@ -55,7 +55,9 @@ pub fn explain(path: &Path, error: &io::Error) -> String {
     let path = path.display();
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-            format!("no doorstep is running on {path}; start it, or name its socket with --control-socket (outside systemd, `run` needs that flag too)")
+            format!(
+                "no doorstep is running on {path}; start it, or name its socket with --control-socket (outside systemd, `run` needs that flag too)"
+            )
         }
         ErrorKind::PermissionDenied => format!("{path} is only for root and the proxy's own user; try sudo"),
         ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("the doorstep on {path} did not answer in time"),

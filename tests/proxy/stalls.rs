@@ -100,8 +100,8 @@ async fn a_tunnel_leaves_little_unsent_in_the_kernel(wire: Wire) {
     let _unread = rig.stream().await;
     rig.proxy.await_standstill("/bytes_sent").await;
     let queued = *send_queues(&rig).iter().max().unwrap();
-    // A spliced tunnel may queue a pipe's worth. The last write may pass either bound by one segment.
-    let bound = if wire.is_tls { 128 << 10 } else { 1 << 20 };
+    // A spliced tunnel may queue two pipefuls. The last write may pass either bound by one segment.
+    let bound = if wire.is_tls { 128 << 10 } else { 2 << 20 };
     assert!((1..=bound + (128 << 10)).contains(&queued), "{queued}");
 }
 

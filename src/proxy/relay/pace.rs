@@ -8,8 +8,9 @@ use tokio::time::{Sleep, sleep};
 
 use crate::proxy::stream::Stream;
 
-const BATCH_KIB: u16 = 256;
-/// Enough for a batch at a gigabit a second. The last bytes of a burst wait this long for one that never fills.
+/// One pipeful.
+const BATCH_KIB: u16 = 1024;
+/// The last bytes of a burst wait this long for a batch that never fills.
 const LONGEST_WAIT: Duration = Duration::from_millis(3);
 /// A source must send this much before its bytes wait, and again after each wait in vain. So a dialogue is barely slowed.
 const LEAST_BURST: usize = 2 << 20;

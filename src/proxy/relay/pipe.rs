@@ -14,8 +14,9 @@ use crate::proxy::stream::Stream;
 use crate::sync::lock;
 
 pub const CAPACITY: usize = 1 << 20;
-/// The socket that a pipe empties into may hold as much again.
-const COST: Cost = Cost { memory: 2 * CAPACITY as u64, descriptors: 2, connections: 0 };
+/// For the socket that a pipe empties into. With less, a splice would often block, and cost a wake-up.
+pub const MAX_UNSENT_SPLICED: u32 = 2 << 20;
+const COST: Cost = Cost { memory: CAPACITY as u64 + MAX_UNSENT_SPLICED as u64, descriptors: 2, connections: 0 };
 const FLAGS: SpliceFlags = SpliceFlags::MOVE.union(SpliceFlags::NONBLOCK);
 
 /// One app's pipes.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-use super::pipe::{CAPACITY, Pipe, Pipes};
+use super::pipe::{CAPACITY, MAX_UNSENT_SPLICED, Pipe, Pipes};
 use crate::proxy::budget::cost::MAX_UNSENT;
 use crate::proxy::stream::Stream;
 
@@ -53,14 +53,12 @@ impl Pump {
 
     /// Never takes a byte beyond `length`, so whatever follows stays in the source.
     pub fn exactly(length: u64) -> Self {
-        // The usual bound would cut each splice short.
-        let max_unsent = CAPACITY as u32;
         Self {
             remaining: length,
             written: 0,
             pipe: None,
             pipe_timer: None,
-            max_unsent,
+            max_unsent: MAX_UNSENT_SPLICED,
             is_bulk: true,
             is_blocked: false,
             is_settling: false,

@@ -9,7 +9,7 @@ use super::exchange::{Exchange, LoggedIn};
 use super::respond::Outcome;
 use super::room::{head_cost, unless_shed};
 use crate::policy::login::forward::Question;
-use crate::policy::login::{Attempt, Grant};
+use crate::policy::login::{Attempt, Grant, Roster};
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Authorized, Step, Unproven};
 use crate::proxy::login::{Answer, Login, Service};
@@ -31,10 +31,11 @@ pub fn log_in<'a, 'h: 'a, 'r: 'a>(
 ) -> Result<Progress<'a, 'h, 'r>, Refusal> {
     let login = app.login.as_deref().ok_or(Refusal::LoginRequired)?;
     exchange.client = Some(request.client());
-    let step = request.examine(&login.sessions.roster(), exchange.started)?;
+    let roster = login.sessions.roster();
+    let step = request.examine(&roster, exchange.started)?;
     let recalled = if let Step::CheckPassword(attempt) = &step { attempt.recall(exchange.started) } else { None };
     let step = match recalled.map_or(step, Step::Admit) {
-        Step::Admit(grant) => return admit(exchange, login, request, grant).map(Progress::Done),
+        Step::Admit(grant) => return admit(exchange, login, &roster, request, grant).map(Progress::Done),
         step => step,
     };
     Ok(Progress::Waiting(Box::pin(async move {
@@ -46,7 +47,7 @@ pub fn log_in<'a, 'h: 'a, 'r: 'a>(
         exchange.lease.stop_waiting();
         let grant = grant?;
         exchange.charge = None;
-        admit(exchange, login, request, grant).map_err(refused)
+        admit(exchange, login, &login.sessions.roster(), request, grant).map_err(refused)
     })))
 }
 
@@ -57,10 +58,11 @@ fn refused(refusal: Refusal) -> Outcome {
 fn admit<'h, 'r>(
     exchange: &mut Exchange,
     login: &Login,
+    roster: &Roster,
     request: Unproven<'h, 'r>,
     grant: Grant,
 ) -> Result<Authorized<'h, 'r>, Refusal> {
-    let (authorized, pass) = request.admit(grant, &login.sessions.roster(), exchange.started);
+    let (authorized, pass) = request.admit(grant, roster, exchange.started);
     let begin = |serial| login.sessions.begin(serial, &exchange.lease).ok_or(Refusal::LoginRequired);
     let in_flight = pass.serial().map(begin).transpose()?;
     login.sessions.count(pass.proof());
