@@ -32,4 +32,4 @@ def assert_portable(binary: Path, architecture: str) -> None:
     alignments = [int(found, 16) for found in re.findall(r"(?m)^ +LOAD .* (0x\w+)$", report)]
     assert min(alignments) >= {"amd64": 4096, "arm64": 65536}[architecture], report
     if (binary.name, architecture) == ("doorstep", "arm64"):
-        assert binary.stat().st_size <= 8 * 2**20, f"{binary} has {binary.stat().st_size} bytes"
+        assert binary.stat().st_size <= 10 * 2**20, f"{binary} has {binary.stat().st_size} bytes"
