@@ -19,8 +19,9 @@ const CHECK_UNREAD_EVERY: Duration = Duration::from_secs(2);
 
 /// Dropping it before it is done resets both sides.
 pub struct Relay {
-    peer: Stream,
-    app: Stream,
+    // Boxed, since small blocks fit the gaps that an upgrade's request leaves in the heap.
+    peer: Box<Stream>,
+    app: Box<Stream>,
     inbound: Half,
     outbound: Half,
     timer: Option<Pin<Box<Sleep>>>,
@@ -31,6 +32,7 @@ impl Relay {
     pub fn new(mut peer: Stream, mut app: Stream) -> Self {
         peer.reset_on_drop(true);
         app.reset_on_drop(true);
+        let (peer, app) = (Box::new(peer), Box::new(app));
         Self { peer, app, inbound: Half::new(), outbound: Half::new(), timer: None, has_peer_sent_last: false }
     }
 
