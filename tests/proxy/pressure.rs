@@ -226,7 +226,8 @@ async fn unfinished_heads_stay_within_max_memory(wire: Wire) {
     let count = if scaled(1) > 1 {
         scaled(2475)
     } else if wire.is_http2 {
-        200
+        // Their parsers alone pass the budget, however late the heads are read.
+        340
     } else {
         700
     };
