@@ -29,6 +29,8 @@ pub struct LiveRoutes {
     pub only_here: Vec<String>,
     /// The kinds that the user may not list at all.
     pub forbidden: Vec<String>,
+    /// The routes in Traefik 2's group, which are not among `objects`.
+    pub of_traefik_2: Vec<ObjectRef>,
 }
 
 impl LiveRoutes {
@@ -39,11 +41,17 @@ impl LiveRoutes {
             listed => (kind, true, listed),
         };
         let kinds = routes::KINDS.iter().map(|(kind, _)| *kind).chain(REFERENCED).chain([SERVICE]);
+        let kinds = kinds.chain(routes::TRAEFIK_2_KINDS);
         let mut live = Self::default();
         for (kind, is_whole, listed) in concurrently(kinds, list).await {
             match listed {
                 Ok(objects) => {
-                    live.objects.extend(objects.into_iter().filter(Value::is_object).map(|it| with_kind(kind, it)));
+                    let objects = objects.into_iter().filter(Value::is_object).map(|it| with_kind(kind, it));
+                    if routes::TRAEFIK_2_KINDS.contains(&kind) {
+                        live.of_traefik_2.extend(objects.map(|object| reference(&object)));
+                    } else {
+                        live.objects.extend(objects);
+                    }
                     live.only_here.extend((!is_whole).then(|| kind.1.to_owned()));
                 }
                 Err(ApiError::NotInstalled) => {}
@@ -54,10 +62,18 @@ impl LiveRoutes {
         Ok(live)
     }
 
-    /// A sentence on the kinds that the user may not list, if there are any.
+    /// Says which routes could not be read, if there are any. Each may guard the app.
     pub fn not_compared(&self) -> Option<String> {
-        (!self.forbidden.is_empty()).then(|| {
-            format!("You may not list these kinds, so the routes could not be compared: {}.", some_of(&self.forbidden))
+        if !self.forbidden.is_empty() {
+            let kinds = some_of(&self.forbidden);
+            return Some(format!("You may not list these kinds, so the routes could not be compared: {kinds}."));
+        }
+        (!self.of_traefik_2.is_empty()).then(|| {
+            format!(
+                "Routes in Traefik 2's group traefik.containo.us cannot be read, and may guard the app: {}. {}",
+                some_of(&self.of_traefik_2),
+                routes::TRAEFIK_2_REMEDY,
+            )
         })
     }
 

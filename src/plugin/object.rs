@@ -22,6 +22,7 @@ pub const SECRET: Kind = Kind("", "Secret");
 pub const SERVICE: Kind = Kind("", "Service");
 pub const SLICE: Kind = Kind("discovery.k8s.io", "EndpointSlice");
 pub const STATEFUL_SET: Kind = Kind("apps", "StatefulSet");
+pub const TRANSPORT: Kind = Kind("traefik.io", "ServersTransport");
 pub const VOLUME: Kind = Kind("", "PersistentVolume");
 
 /// The label that ties an EndpointSlice to its Service.

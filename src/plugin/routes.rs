@@ -22,6 +22,15 @@ pub const KINDS: &[(Kind, &[&str])] = &[
     (Kind("projectcontour.io", "HTTPProxy"), &["routes.services", "tcpproxy.services"]),
 ];
 
+/// The kinds of route in Traefik 2's group. Traefik 3 ignores them, and nothing here shows which version runs.
+pub const TRAEFIK_2_KINDS: [Kind; 3] = [
+    Kind("traefik.containo.us", "IngressRoute"),
+    Kind("traefik.containo.us", "IngressRouteTCP"),
+    Kind("traefik.containo.us", "IngressRouteUDP"),
+];
+pub const TRAEFIK_2_REMEDY: &str =
+    "doorstep needs Traefik 3. Move such routes to the group traefik.io, and delete the old objects.";
+
 pub struct RouteObject {
     pub object: ObjectRef,
     pub backends: BTreeSet<BackendRef>,

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::objects::{claim, deployment, from_flux, kustomization, owned_by, paused};
+use crate::objects::{claim, deployment, from_flux, ingress_route, kustomization, of_traefik_2, owned_by, paused};
 use crate::server::{Server, failure, object, page};
 use crate::{Run, plugin};
 
@@ -109,4 +109,31 @@ fn a_helper_named_after_traefik_does_not_stand_in_for_it() {
         Server::holding(&[object("Service", "traefik-forward-auth", &[json!({"spec": {"type": "ClusterIP"}})])]);
     let report = server.run("audit --only client-address-lost --json").json();
     assert_eq!((&report["clean"], &report["not_checked"][0]["reason"]), (&json!([]), &json!("absent")));
+}
+
+#[test]
+fn a_route_of_traefik_2_leaves_the_audit_incomplete() {
+    let server = Server::holding(&[ingress_route("old", "Host(`a.test`)", &[], "gone", &[of_traefik_2()])]);
+    let run = server.run("audit --only endpoint-wiring");
+    assert!(run.code == 1 && run.stdout.contains("IngressRoute apps/old (Traefik 2's group"), "{}", run.stdout);
+    assert_eq!(Server::holding(&[]).run("audit --only endpoint-wiring").code, 0);
+}
+
+#[test]
+fn a_transport_that_relies_on_pings_is_outdated() {
+    let transport = |name, owner, timeouts: Value| {
+        let labels = json!({"app.kubernetes.io/name": owner});
+        object(
+            "ServersTransport",
+            name,
+            &[json!({"metadata": {"labels": labels}, "spec": {"forwardingTimeouts": timeouts}})],
+        )
+    };
+    let server = Server::holding(&[
+        transport("old", "doorstep", json!({"readIdleTimeout": "4s"})),
+        transport("h2c", "doorstep", json!({"readIdleTimeout": "4s", "idleConnTimeout": "90s"})),
+        transport("other", "wiki", json!({"readIdleTimeout": "4s"})),
+    ]);
+    let findings = server.run("audit --only outdated-transport --json").json()["findings"].take();
+    assert_eq!((findings.as_array().unwrap().len(), &findings[0]["object"]["name"]), (1, &json!("old")));
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::moving::{ALL_CHECKS, assert_says};
 use crate::objects::{
-    claim, deployment, from_chart, from_flux, ingress_route, kustomization, login, old_service, paused, service_to_pi,
+    claim, deployment, from_chart, from_flux, ingress_route, kustomization, login, of_traefik_2, old_service, paused,
+    service_to_pi,
 };
 use crate::server::{Server, failure, object};
 
@@ -205,4 +206,47 @@ fn the_loss_of_a_bare_path_does_not_point_back_to_import() {
         let says = |words| report.to_string().contains(words);
         assert_eq!((says("Only the bare path /api,"), says("doorstep import")), (is_bare, !is_bare), "{report:#}");
     }
+}
+
+#[test]
+fn a_route_of_traefik_2_is_never_taken_to_be_kept() {
+    let (old, new) = (old_route(&[of_traefik_2()]), new_route(HOST, &[]));
+    let says = "traefik.containo.us cannot be read";
+    let before = Server::moving(&[deployment(&[]), claim("data", &[]), old_service(&[]), old.clone()]);
+    assert_says(&next(&before, std::slice::from_ref(&new))["problems"], says);
+    for left in [vec![deployment(&[]), old_service(&[])], vec![deployment(&[])], vec![]] {
+        let server =
+            Server::holding(&[left, vec![claim("data", &[]), old.clone(), service_to_pi(), new.clone()]].concat());
+        let run = server.run("cutover deploy/notes --json");
+        assert_says(&run.json()["problems"], says);
+        assert!(
+            run.code == 1 && !run.stdout.contains("kubectl delete deploy") && !run.stdout.contains("delete Service")
+        );
+    }
+}
+
+#[test]
+fn a_new_route_with_no_old_one_to_compare_with_needs_consent() {
+    let (app, new) = ([deployment(&[]), claim("data", &[]), old_service(&[])], new_route(HOST, &[]));
+    let applied_early = [&app[..], &[service_to_pi(), new.clone()]].concat();
+    for objects in [&app[..], &applied_early] {
+        let server = Server::moving(objects);
+        assert_says(&next(&server, std::slice::from_ref(&new))["problems"], "none to compare with");
+        assert_eq!(server.cutover(&format!("{ALL_CHECKS} --allow-weaker"), 5)["ok"], true);
+    }
+    let report = Server::holding(&applied_early).cutover("", 3);
+    assert_says(&report["problems"], "none to compare with");
+    assert!(!report.to_string().contains("delete Service"));
+}
+
+#[test]
+fn ssa_ignore_pauses_a_workload_but_protects_no_claim() {
+    let ignored = [from_flux(), json!({"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/ssa": "Ignore"}}})];
+    let inventory = kustomization(&["notes_apps_Deployment", "data__PersistentVolumeClaim"]);
+    let server = Server::moving(&[deployment(&ignored), claim("data", &ignored), inventory]);
+    server.plan(&[service_to_pi()]);
+    let report = server.cutover(ALL_CHECKS, 1);
+    assert_eq!(report["problems"].as_array().unwrap().len(), 1, "{report:#}");
+    assert_says(&report["commands"], "prune=disabled");
+    assert_says(&report["next"]["problems"], "PersistentVolumeClaim apps/data would be deleted");
 }

@@ -71,3 +71,7 @@ pub fn ingress_route(name: &str, rule: &str, middlewares: &[&str], service: &str
 pub fn login() -> Value {
     object("Middleware", "login", &[json!({"spec": {"basicAuth": {"secret": "users"}}})])
 }
+
+pub fn of_traefik_2() -> Value {
+    json!({"apiVersion": "traefik.containo.us/v1alpha1"})
+}

@@ -14,7 +14,7 @@ use crate::{Run, plugin};
 /// An API group, and each of its kinds with its plural.
 type Group = (&'static str, &'static [(&'static str, &'static str)]);
 
-const KINDS: [Group; 9] = [
+const KINDS: [Group; 10] = [
     (
         "",
         &[
@@ -33,7 +33,11 @@ const KINDS: [Group; 9] = [
     ("kustomize.toolkit.fluxcd.io", &[("Kustomization", "kustomizations")]),
     ("helm.toolkit.fluxcd.io", &[("HelmRelease", "helmreleases")]),
     ("argoproj.io", &[("Application", "applications")]),
-    ("traefik.io", &[("IngressRoute", "ingressroutes"), ("Middleware", "middlewares")]),
+    (
+        "traefik.io",
+        &[("IngressRoute", "ingressroutes"), ("Middleware", "middlewares"), ("ServersTransport", "serverstransports")],
+    ),
+    ("traefik.containo.us", &[("IngressRoute", "ingressroutes")]),
     ("example.org", &[("Wiki", "wikis")]),
 ];
 /// The groups that a cluster has before `hold` is called.
@@ -86,7 +90,8 @@ impl Server {
                 let verbs = ["list", "patch"];
                 resources
                     .push(json!({"resource": plural, "responseKind": {"kind": kind}, "scope": scope, "verbs": verbs}));
-                let items: Vec<_> = objects.iter().filter(|object| object["kind"] == *kind).collect();
+                let is_in_group = |object: &Value| object["apiVersion"].as_str().unwrap().starts_with(group);
+                let items: Vec<_> = objects.iter().filter(|it| it["kind"] == *kind && is_in_group(it)).collect();
                 self.serve(&format!("{root}/{plural}"), page(json!(items), ""));
                 self.serve(&format!("{root}/namespaces/apps/{plural}"), page(json!(items), ""));
                 for item in items {

@@ -156,7 +156,8 @@ def test_protection_that_flux_would_undo_does_not_count(space):
     space.kubectl("annotate", "pvc/notes-data", f"{FLUX}/prune=disabled")
     space.kubectl("label", "secret/notes-keys", "deployment/notes", f"{FLUX}/ssa=Ignore")
     report = cutover(space, step=1)
-    assert ["plain kubectl" in problem for problem in report["problems"]] == [True]
+    assert ["plain kubectl" in problem for problem in report["problems"]] == [True, False]
+    assert "notes-keys has `ssa: Ignore`" in report["problems"][1]
     space.paste(report["commands"])
     cutover(space, step=2)
 

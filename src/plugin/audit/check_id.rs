@@ -28,6 +28,7 @@ pub enum CheckId {
     ContestedService,
     LoadbalancerPending,
     SharedSecret,
+    OutdatedTransport,
 }
 
 impl CheckId {
@@ -55,6 +56,10 @@ impl CheckId {
             }
             Self::LoadbalancerPending => (Fault, "Nothing outside can reach it, and DNS has no address to publish."),
             Self::SharedSecret => (Risk, "A manager that replaces the whole Secret wipes out the keys of the others."),
+            Self::OutdatedTransport => (
+                Risk,
+                "HTTP/1.1 has no pings, so visitors can wait 15 minutes for a dead Pi. On HTTP/2, one can cut the others off.",
+            ),
         }
     }
 }

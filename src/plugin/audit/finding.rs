@@ -52,6 +52,8 @@ pub enum Reason {
     NotInstalled,
     /// What the check looks at is not in the audited namespaces, or not yet filled in.
     Absent,
+    /// The objects are of a kind that the audit cannot read.
+    Unsupported,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]

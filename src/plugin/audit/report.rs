@@ -40,7 +40,9 @@ impl AuditReport {
 
     /// A kind that is not installed has no objects to be wrong. One that we could not list may have.
     fn is_incomplete(&self) -> bool {
-        self.not_checked.iter().any(|gap| matches!(gap.reason, Reason::Forbidden | Reason::Failed))
+        self.not_checked
+            .iter()
+            .any(|gap| matches!(gap.reason, Reason::Forbidden | Reason::Failed | Reason::Unsupported))
     }
 
     pub fn verdict(&self) -> Conclusion {
@@ -80,7 +82,7 @@ impl AuditReport {
             let cause = match gap.reason {
                 Reason::Forbidden => "forbidden to you",
                 Reason::NotInstalled => "not installed",
-                Reason::Failed | Reason::Absent => &gap.message,
+                Reason::Failed | Reason::Absent | Reason::Unsupported => &gap.message,
             };
             groups.entry((gap.id, cause)).or_default().push(&gap.subject);
         }

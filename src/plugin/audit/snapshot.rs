@@ -12,7 +12,7 @@ use crate::plugin::api::{ApiError, Cluster, NamespaceScope, Resource, concurrent
 use crate::plugin::data_owners::DataOwners;
 use crate::plugin::gitops::{argocd, flux};
 use crate::plugin::live_routes::LiveRoutes;
-use crate::plugin::object::{ENDPOINTS, Kind, Live, NAMESPACE, Object, ObjectRef, SECRET, SERVICE, SLICE};
+use crate::plugin::object::{ENDPOINTS, Kind, Live, NAMESPACE, Object, ObjectRef, SECRET, SERVICE, SLICE, TRANSPORT};
 use crate::plugin::routes::{self, RouteObject};
 
 /// A list of objects, or the error from fetching it.
@@ -49,6 +49,9 @@ pub struct Snapshot {
     pub applications: Listed<Object>,
     /// One list for each kind of route.
     pub routes: Vec<Listed<RouteObject>>,
+    /// The routes in Traefik 2's group, for each kind that is installed.
+    pub traefik_2_routes: Vec<Listed<Live>>,
+    pub transports: Listed<Object>,
     /// The Services of other namespaces that routes point into.
     pub foreign_services: BTreeMap<String, Listed<Service>>,
     /// For each kind, the objects that carry Flux's marks.
@@ -73,7 +76,9 @@ impl Snapshot {
 
         let wanted = |users: &[CheckId]| users.iter().any(|check| checks.contains(check));
         let mut snapshot = Self { namespace: scope.map(str::to_owned), ..Self::default() };
-        if checks.iter().any(|check| !matches!(check, FluxOrphan | FluxPaused | ArgocdExcludedSlice | SharedSecret)) {
+        if checks.iter().any(|check| {
+            !matches!(check, FluxOrphan | FluxPaused | ArgocdExcludedSlice | SharedSecret | OutdatedTransport)
+        }) {
             snapshot.services = list(cluster, SERVICE, scope).await;
         }
         if wanted(&[EndpointWiring, StalePodEndpoints]) {
@@ -92,6 +97,9 @@ impl Snapshot {
         if wanted(&[EndpointWiring]) {
             snapshot.fetch_routes(cluster, scope).await;
         }
+        if wanted(&[OutdatedTransport]) {
+            snapshot.transports = list(cluster, TRANSPORT, scope).await;
+        }
         if wanted(&[FluxOrphan, FluxPaused]) {
             snapshot.fetch_flux(cluster, scope).await;
         }
@@ -107,7 +115,8 @@ impl Snapshot {
         self.guarding = implied.map(|it| (it.clone(), "routes may lose TLS or a client certificate".into())).collect();
         orphans.retain(|orphan| routes::KINDS.iter().any(|(kind, _)| *kind == orphan.kind()));
         let Some(first) = orphans.first() else { return };
-        match LiveRoutes::fetch(cluster, &first.namespace).await {
+        let live = LiveRoutes::fetch(cluster, &first.namespace).await;
+        match live.and_then(|live| live.not_compared().map_or(Ok(live), |why| Err(Error::Failed(why)))) {
             Ok(live) => {
                 let guarding = live.guarding(&orphans).into_iter();
                 self.guarding.extend(guarding.map(|(route, loss)| (route, format!("without it {loss}"))));
@@ -125,6 +134,9 @@ impl Snapshot {
             Listed::new(kind, cluster.list(*kind, scope).await.map(read))
         })
         .await;
+        for kind in routes::TRAEFIK_2_KINDS.into_iter().filter(|kind| cluster.catalog.find(*kind).is_ok()) {
+            self.traefik_2_routes.push(Listed::new(kind, cluster.list_metadata(kind, scope, |_| true).await));
+        }
         let targets = fetched(&self.routes).flat_map(|route| &route.backends).map(|to| to.service.namespace.clone());
         let foreign = targets.filter(|namespace| scope.is_some_and(|audited| audited != namespace));
         self.foreign_services = list_in_each(cluster, SERVICE, foreign.collect()).await;

@@ -10,6 +10,22 @@ use crate::plugin::workload::Workload;
 
 pub const REMEDY: &str = "Mend the new route first. If you mean to lose that, add --allow-weaker.";
 
+pub fn nothing_to_compare(workload: &ObjectRef) -> String {
+    format!(
+        "No route that can be read leads to {workload}, so there was none to compare with. A route of another kind, \
+         or in Traefik's own configuration, may have a login that the new route lacks."
+    )
+}
+
+/// Whether a route leads to the Pi, and none that can be read to the Services that the workload still has.
+pub fn lacks_old_route(live: &LiveRoutes, to_pi: &ObjectRef, workload: &Workload) -> bool {
+    let (home, old_services) = (to_pi.namespace.as_str(), live.services_of(workload));
+    let routes = exposure::routes(&live.objects, home);
+    !old_services.is_empty()
+        && routes.iter().any(|route| route.leads_to(home, |service| is_of_app(service, &to_pi.name)))
+        && !routes.iter().any(|route| route.leads_to(home, |service| old_services.contains_key(service)))
+}
+
 /// What the routes to the Pi lack, in sentences. `workload` is `None` once it is gone, and `name` is its name.
 pub fn losses(live: &LiveRoutes, to_pi: &ObjectRef, name: &str, workload: Option<&Workload>) -> Vec<String> {
     if live.forbidden.iter().any(|kind| kind == SERVICE.1) {

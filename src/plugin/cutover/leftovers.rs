@@ -140,7 +140,7 @@ impl Leftovers {
         if losses.is_empty() {
             losses.clone_from(&self.losses);
         }
-        todo.advice.extend(self.live.not_compared());
+        losses.extend(self.live.not_compared());
         // Without its Service, Traefik would drop the old route too, so no deletion is safe.
         if losses.is_empty() || allow_weaker {
             todo.advice.extend(losses);

@@ -43,6 +43,10 @@ impl Guide<'_> {
         let Some(owner) = self.facts.owners.of(live).filter(|owner| !is_protected(owner, live)) else { return };
         if matches!(owner, Owner::Flux(_)) && NO_PRUNE.is_on(&live.meta) {
             todo.problem(format!("{object} was protected by plain kubectl, which Flux undoes on its next run."));
+        } else if matches!(owner, Owner::Flux(_)) && flux::IGNORE.is_on(&live.meta) {
+            todo.problem(format!(
+                "{object} has `ssa: Ignore`, which does not stop every version of Flux from pruning."
+            ));
         } else {
             todo.problem(format!("{object} is not protected from pruning by {owner}."));
         }

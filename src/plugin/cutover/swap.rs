@@ -89,6 +89,9 @@ impl Swap {
         let live = LiveRoutes::fetch(cluster, &to_pi.namespace).await?;
         let mut losses = handover::losses(&live, to_pi, &workload.live.object.name, Some(workload));
         losses.extend(live.not_compared());
+        if losses.is_empty() && handover::lacks_old_route(&live, to_pi, workload) {
+            losses.push(handover::nothing_to_compare(&workload.live.object));
+        }
         Ok(if losses.is_empty() || args.allow_weaker {
             losses.push(hint);
             Self::Unproven(losses.join(" "))

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::applied_names::AppliedNames;
 use super::args::Args;
 use super::facts::Facts;
+use super::handover;
 use super::plan::{Plan, Planned};
 use super::pruning::Pruning;
 use super::swap::expected_name;
@@ -34,15 +35,18 @@ pub fn check(live: &LiveRoutes, plan: &Plan, to_pi: &[&Planned], facts: &Facts, 
     new.retain(|route| !route.leads_to(home, |name| old_services.contains_key(name) && !is_new(name)));
     mark_own(&mut new, home, is_new);
 
-    if old.iter().any(|route| route.is_own) {
+    let has_old_route = old.iter().any(|route| route.is_own);
+    if has_old_route {
         // A route to the Pi that was applied early is no measure of what the app had.
         old.retain(|route| route.is_own || !route.leads_to(home, is_new));
     } else {
         mark_own(&mut old, home, is_new);
     }
     compare(&old, &new, result);
-    if !old_services.is_empty() && !old.iter().any(|route| route.is_own) {
-        result.warnings.push(format!("No live route leads to {}, so there was none to compare with.", facts.object()));
+    if !old_services.is_empty() && !has_old_route {
+        let publishes = new.iter().any(|route| route.is_own);
+        let list = if publishes { &mut result.losses } else { &mut result.warnings };
+        list.push(handover::nothing_to_compare(facts.object()));
     }
     result.losses.extend(live.not_compared());
     if !live.only_here.is_empty() {

@@ -18,7 +18,7 @@ pub const LASTING_MANAGER: &str = "--field-manager=flux-client-side-apply";
 
 pub const NO_PRUNE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/prune", value: "disabled" };
 pub const NO_RECONCILE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/reconcile", value: "disabled" };
-const IGNORE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/ssa", value: "ignore" };
+pub const IGNORE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/ssa", value: "ignore" };
 const ONLY_CREATE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/ssa", value: "IfNotPresent" };
 const FORCE: Mark = Mark { key: "kustomize.toolkit.fluxcd.io/force", value: "enabled" };
 
@@ -64,14 +64,16 @@ pub fn kustomization_of(meta: &ObjectMeta) -> Option<ObjectRef> {
     Some(KUSTOMIZATION.named(meta.label(OWNER_NAMESPACE)?, meta.label(OWNER_NAME)?))
 }
 
-/// Whether Flux neither updates nor prunes the object.
+/// Whether Flux leaves the object as it is, as long as it is in Git.
 pub fn is_paused(meta: &ObjectMeta) -> bool {
     NO_RECONCILE.is_on(meta) || IGNORE.is_on(meta)
 }
 
 /// Whether the object would survive its removal from Git, also after Flux has run again in between.
+///
+/// `ssa: Ignore` does not count: before version 1.8.5, kustomize-controller prunes in spite of it.
 pub fn is_protected(meta: &ObjectMeta) -> bool {
-    is_paused(meta) || NO_PRUNE.lasts_on(meta)
+    NO_RECONCILE.is_on(meta) || NO_PRUNE.lasts_on(meta)
 }
 
 /// Whether Flux deletes the object and creates it anew when the API refuses an update.

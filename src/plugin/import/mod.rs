@@ -59,6 +59,9 @@ pub async fn run(access: &Access, args: &Args) -> Result<Conclusion, Error> {
     let mut routes = exposure::routes(&live.objects, &object.namespace);
     mark_own(&mut routes, &object.namespace, |name| services.contains_key(name));
     if !routes.iter().any(|route| route.is_own) {
+        if let Some(unread) = live.not_compared() {
+            return Err(Error::Failed(format!("found no route of {object} that can be imported. {unread}")));
+        }
         let cause =
             if services.is_empty() { "no Service selects the pods of" } else { "no route leads to a Service of" };
         return Err(Error::Failed(format!("{cause} {object}; for a new route, run `doorstep add` on the Pi")));

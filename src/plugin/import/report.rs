@@ -39,6 +39,7 @@ impl ImportReport {
         address: Option<IpAddr>,
     ) -> Result<Self, Error> {
         let mut losses = proof::losses(&apps, routes, live, &workload.namespace)?;
+        losses.extend(live.not_compared());
         if nodes.is_empty() {
             losses.push("No node with an address could be listed, so set `allow` yourself.".into());
         }

@@ -4,10 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use super::services::{ServiceView, views};
 use super::{CheckResults, Snapshot};
+use crate::plugin::audit::finding::Reason;
 use crate::plugin::output::some_of;
-use crate::plugin::routes::{BackendPort, BackendRef};
+use crate::plugin::routes::{BackendPort, BackendRef, TRAEFIK_2_REMEDY};
 
 pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
+    for listed in &snapshot.traefik_2_routes {
+        for route in out.read(listed).unwrap_or_default() {
+            let why = format!("Traefik 2's group traefik.containo.us cannot be read. {TRAEFIK_2_REMEDY}");
+            out.gap(Reason::Unsupported, &route.object.to_string(), &why);
+        }
+    }
     let Some(audited) = out.read(&snapshot.services) else { return };
     let mut services: HashMap<_, _> = views(audited).map(|service| (service.key(), service)).collect();
     let mut unseen_namespaces = HashSet::new();

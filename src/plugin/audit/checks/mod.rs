@@ -8,6 +8,7 @@ mod load_balancers;
 mod secrets;
 mod services;
 mod stale;
+mod transports;
 mod wiring;
 
 pub use flux::orphan_objects;
@@ -34,6 +35,7 @@ pub fn run(check: CheckId, snapshot: &Snapshot, kubectl: &Kubectl) -> CheckResul
         CheckId::ContestedService => contested::check(snapshot, kubectl, out),
         CheckId::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
         CheckId::SharedSecret => secrets::check(snapshot, out),
+        CheckId::OutdatedTransport => transports::check(snapshot, out),
     }
     results
 }
