@@ -145,7 +145,7 @@ fn contour_streams_and_matches_whole_segments() {
         json!({
             "conditions": [condition],
             "enableWebsockets": true,
-            "timeoutPolicy": { "response": "infinity", "idle": "infinity", "idleConnection": "90000ms" },
+            "timeoutPolicy": { "response": "infinity", "idle": "infinity", "idleConnection": "3000ms" },
             "requestHeadersPolicy": { "remove": ["X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Prefix"] },
             "services": [{ "name": "app-doorstep", "port": 9119 }],
         })
@@ -163,4 +163,30 @@ fn the_order_and_encoding_of_the_settings_do_not_matter() {
     let saved = format!("\u{FEFF}{}", [parts[0], parts[2], parts[1]].join("[apps.")).replace('\n', "\r\n");
     desk.write("doorstep.toml", saved);
     assert_eq!(desk.run("manifests -c doorstep.toml").ok().stdout, clean);
+}
+
+#[test]
+fn only_an_h2c_app_is_reached_over_http2() {
+    let http1 = json!({ "dialTimeout": "5s", "idleConnTimeout": "3s" });
+    for route in ["traefik", "ingress", "none"] {
+        let spec = &objects(&format!("{APP} {URL} -n apps --tls-cert absent.crt --route {route}"))[2]["spec"];
+        assert_eq!((&spec["disableHTTP2"], &spec["forwardingTimeouts"]), (&json!(true), &http1), "{route}");
+    }
+    let h2c = APP.replace("127.0.0.1", "h2c://127.0.0.1");
+    let made = objects(&format!("{h2c} {URL} --tls-cert absent.crt"));
+    assert_eq!((made[2]["spec"].get("disableHTTP2"), &made[3]["spec"]["disableHTTP2"]), (None, &json!(true)));
+    for route in ["ingress", "gateway --gateway edge", "contour --cert-secret wild", "none"] {
+        assert!(Desk::new().run(&format!("{h2c} {URL} --route {route}")).ok().stderr.contains("cannot filter"));
+    }
+}
+
+#[test]
+fn a_change_to_or_from_h2c_is_no_loss() {
+    let desk = Desk::new();
+    let h2c = APP.replace("127.0.0.1", "h2c://127.0.0.1");
+    for (app, name) in [(APP, "a"), (&h2c, "a"), (APP, "a"), (&h2c, "a"), (&h2c, "b")] {
+        let flags = "--middleware login --tls-cert absent.crt --tls-client-ca absent.crt --out out";
+        let stderr = desk.run(&format!("{app} {URL} {flags} --name {name}")).ok().stderr;
+        assert!(!stderr.contains("loses"), "{stderr}");
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::Run;
 use crate::moving::assert_says;
-use crate::objects::{deployment, ingress, ingress_route, login, old_service};
+use crate::objects::{deployment, ingress, ingress_route, login, of_traefik_2, old_service};
 use crate::server::{Server, failure, object};
 
 const HOST: &str = "Host(`notes.example.org`)";
@@ -171,4 +171,21 @@ fn a_prefix_with_a_final_slash_opens_only_the_bare_path() {
 fn the_entry_point_that_is_assumed_is_named() {
     let (run, _) = import(&[ingress_route("notes", HOST, &[], "notes", &[json!({"spec": {"entryPoints": []}})])]);
     assert!(run.stderr.contains("assume that visitors come in by websecure."), "{}", run.stderr);
+}
+
+#[test]
+fn a_route_of_traefik_2_is_named_as_unreadable() {
+    let old = ingress_route("old", HOST, &["login"], "notes", &[of_traefik_2()]);
+    cluster(std::slice::from_ref(&old)).run(IMPORT).assert_error(1, "traefik.containo.us cannot be read");
+    let (run, _) = import(&[old, ingress_route("notes", HOST, &[], "notes", &[])]);
+    assert!(run.code == 1 && run.stderr.contains("may guard the app: IngressRoute apps/old"), "{}", run.stderr);
+}
+
+#[test]
+fn what_manifests_adds_for_an_h2c_app_is_no_loss() {
+    let mut route = ingress_route("notes", HOST, &["login"], "notes", &[]);
+    route["spec"]["routes"][0]["services"][0]["scheme"] = json!("h2c");
+    let (run, apps) = import(&[route]);
+    assert_eq!((run.code, run.stderr.as_str()), (0, ""));
+    assert_says(&apps["notes"]["upstream"], "h2c://");
 }

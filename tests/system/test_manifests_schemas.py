@@ -30,7 +30,7 @@ VARIANTS = [
 ]
 KINDS = {
     *("Secret", "Service", "EndpointSlice", "Ingress", "HTTPRoute", "BackendTLSPolicy", "HTTPProxy"),
-    *("IngressRoute", "IngressRouteTCP", "ServersTransport", "ServersTransportTCP", "TLSOption"),
+    *("IngressRoute", "IngressRouteTCP", "ServersTransport", "ServersTransportTCP", "TLSOption", "Middleware"),
 }
 STRICT = ("--server-side", "--validate=strict", "--dry-run=server")
 

@@ -20,7 +20,7 @@ pub use compare::compare;
 pub use loss::{Loss, LossKind};
 use objects::Objects;
 pub use objects::Resource;
-pub use route::{Backend, Guard, Route, VisitorTls};
+pub use route::{Backend, Guard, Route, VisitorTls, query_filter};
 
 use super::fields::given;
 

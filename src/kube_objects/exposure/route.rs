@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::loss::LossKind;
 use super::objects::{Objects, Resource, full_name, traefik_name};
@@ -58,6 +58,13 @@ pub struct Guard {
     pub definition: Value,
     /// Equal for two guards that do the same. It can hold secrets from an annotation, so it is never shown.
     pub(super) identity: String,
+}
+
+/// The spec of the Middleware that keeps a query that is not UTF-8 off an HTTP/2 hop. It guards the hop, not the app.
+///
+/// Go's patterns read such a byte as U+FFFD. The replacement is no URL, so Traefik answers 500 and does not redirect.
+pub fn query_filter() -> Value {
+    json!({"redirectRegex": {"regex": r"^[^?]*\?.*\x{FFFD}.*$", "replacement": ":not-utf8"}})
 }
 
 impl<'a> Route<'a> {
@@ -125,6 +132,9 @@ impl Guard {
                 continue;
             }
             let definition = found.map(|found| found.spec().clone()).unwrap_or_default();
+            if definition == query_filter() {
+                continue;
+            }
             guards.push(Self {
                 kind: LossKind::Middleware,
                 label: format!("the {noun} {}", full_name(namespace, name)),

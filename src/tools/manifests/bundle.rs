@@ -16,7 +16,7 @@ impl Bundle {
     /// A route comes after all that it refers to, so that Traefik never loads half of it.
     pub(super) fn new(plan: &AppPlan) -> Self {
         let mut documents = service::documents(plan);
-        documents.extend(transport::document(plan));
+        documents.extend(transport::documents(plan));
         documents.extend(match plan.cluster.route {
             RouteApi::Traefik => traefik::route(plan),
             RouteApi::Ingress => vec![ingress::route(plan)],

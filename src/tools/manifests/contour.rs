@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::plan::AppPlan;
 use super::sites::{PathMatch, PublicHost};
+use super::transport::HTTP1_POOL_TIME;
 use crate::kube_objects::document::{Document, Spec};
 
 #[derive(Serialize)]
@@ -94,7 +95,9 @@ fn proxy(plan: &AppPlan, index: usize, host: &PublicHost) -> Document {
         },
         validation: has_tls.then_some(UpstreamValidation { ca_secret, subject_name, subject_names: [subject_name] }),
     }];
-    let idle_connection = format!("{}ms", (plan.app.timeouts.idle * 3 / 4).as_millis().max(1));
+    let before_doorstep = plan.app.timeouts.idle * 3 / 4;
+    let pool_time = if plan.hop().is_http2 { before_doorstep } else { before_doorstep.min(HTTP1_POOL_TIME) };
+    let idle_connection = format!("{}ms", pool_time.as_millis().max(1));
     let timeout_policy = TimeoutPolicy { response: "infinity", idle: "infinity", idle_connection };
     let route = |condition| ProxyRoute {
         conditions: [condition],

@@ -3,7 +3,9 @@
 use super::findings::Findings;
 use super::frontend::Frontend;
 use super::kind::RouteKind::{self, *};
+use super::kind::needs_tcp;
 use super::login;
+use super::siblings::Siblings;
 use crate::kube_objects::names;
 use crate::settings::{AppSettings, ClusterSettings};
 
@@ -22,6 +24,21 @@ pub fn check(
         Ingress => check_ingress(app, cluster, findings),
         HttpRoute => check_gateway(frontend, cluster, findings),
         _ => {}
+    }
+}
+
+/// Warns where visitors share an HTTP/2 connection to the Pi, and the route cannot stop the requests that end it.
+pub fn check_shared_connection(kind: RouteKind, app: &AppSettings, siblings: &Siblings, findings: &mut Findings) {
+    const RISK: &str = "so one visitor's malformed request can end every transfer on that connection";
+    if kind == IngressRoute || needs_tcp(app) {
+        return;
+    }
+    if app.upstream.is_h2c {
+        let what = format!("{} cannot filter what goes over HTTP/2 to an h2c app, {RISK}", kind.name());
+        findings.warn(what, "use cluster.route = \"traefik\"");
+    } else if let Some(other) = siblings.h2c_neighbour(app).filter(|_| kind == HttpRoute && app.tls.is_some()) {
+        let what = format!("an HTTPRoute cannot turn off HTTP/2, which this listener prefers for {other}, {RISK}");
+        findings.warn(what, format!("give {other} a port of its own, or use cluster.route = \"traefik\""));
     }
 }
 

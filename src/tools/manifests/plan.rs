@@ -16,6 +16,16 @@ pub struct AppPlan<'a> {
     pub name: String,
     pub endpoint: Endpoint,
     pub frontend: Frontend,
+    pub kind: RouteKind,
+}
+
+/// How the cluster speaks HTTP to doorstep.
+pub struct Hop {
+    /// In Traefik's words.
+    pub scheme: &'static str,
+    pub is_http2: bool,
+    /// The name of its ServersTransport.
+    pub transport: String,
 }
 
 pub fn object_name(app: &AppSettings, cluster: &ClusterSettings) -> String {
@@ -44,18 +54,31 @@ impl<'a> AppPlan<'a> {
         let frontend = Frontend::new(app, &cluster, siblings, findings);
         siblings.check(app, findings);
         limits::check(kind, app, &frontend, &cluster, findings);
+        limits::check_shared_connection(kind, app, siblings, findings);
         paths::check(kind, app, &cluster, siblings, findings);
         let endpoint = endpoint.ok().filter(|_| findings.errors.is_empty())?;
-        Some(Self { app, cluster, name, endpoint, frontend })
+        Some(Self { app, cluster, name, endpoint, frontend, kind })
     }
 
-    /// How the cluster speaks to doorstep, in Traefik's words.
-    pub fn scheme(&self) -> &'static str {
-        match (self.app.tls.is_some(), self.app.upstream.is_h2c) {
+    /// The hop that ordinary requests take.
+    pub fn hop(&self) -> Hop {
+        self.hop_over(self.app.upstream.is_h2c, self.name.clone())
+    }
+
+    /// The ordinary hop, and for an IngressRoute to an h2c app an HTTP/1.1 hop for requests with unusual methods.
+    pub fn hops(&self) -> Vec<Hop> {
+        let has_second = self.app.upstream.is_h2c && self.kind == RouteKind::IngressRoute;
+        let second = has_second.then(|| self.hop_over(false, format!("{}-http1", self.name)));
+        [self.hop()].into_iter().chain(second).collect()
+    }
+
+    fn hop_over(&self, is_http2: bool, transport: String) -> Hop {
+        let scheme = match (self.app.tls.is_some(), is_http2) {
             (true, _) => "https",
             (false, true) => "h2c",
             (false, false) => "http",
-        }
+        };
+        Hop { scheme, is_http2, transport }
     }
 
     pub fn metadata(&self) -> Metadata {

@@ -52,7 +52,7 @@ struct Conditions {
 }
 
 pub fn documents(plan: &AppPlan) -> Vec<Document> {
-    let (name, app_protocol) = match plan.scheme() {
+    let (name, app_protocol) = match plan.hop().scheme {
         _ if plan.frontend.is_tcp => ("tcp", None),
         "h2c" => ("h2c", Some("kubernetes.io/h2c")),
         scheme => (scheme, Some(scheme)),
@@ -76,7 +76,7 @@ pub fn documents(plan: &AppPlan) -> Vec<Document> {
 fn service_metadata(plan: &AppPlan) -> Metadata {
     let mut metadata = plan.metadata();
     if matches!(plan.cluster.route, RouteApi::Ingress | RouteApi::None) && !plan.frontend.is_tcp {
-        metadata.annotations.insert("traefik.ingress.kubernetes.io/service.serversscheme", plan.scheme().into());
+        metadata.annotations.insert("traefik.ingress.kubernetes.io/service.serversscheme", plan.hop().scheme.into());
         let transport = Reference { name: plan.name.clone(), namespace: plan.cluster.namespace.clone() };
         if let Some(transport) = transport.qualified(None).filter(|_| transport::is_written(plan)) {
             metadata.annotations.insert("traefik.ingress.kubernetes.io/service.serverstransport", transport);

@@ -39,6 +39,7 @@ pub struct Siblings<'a> {
     groups: HashMap<(&'a Listen, &'a str), Group<'a>>,
     /// Apps whose paths are unknown. Only one that `--app` leaves out gets this far.
     without_url: HashMap<&'a Listen, &'a str>,
+    with_h2c: HashMap<&'a Listen, &'a str>,
 }
 
 impl<'a> Siblings<'a> {
@@ -64,6 +65,9 @@ impl<'a> Siblings<'a> {
             if app.http.public_urls.is_empty() {
                 self.without_url.insert(listen, &app.name);
             }
+            if app.upstream.is_h2c {
+                self.with_h2c.insert(listen, &app.name);
+            }
             for url in &app.http.public_urls {
                 let group = self.groups.entry((listen, url.name.trim_matches(['[', ']']))).or_default();
                 group.by_path.insert(&url.path, index);
@@ -77,6 +81,11 @@ impl<'a> Siblings<'a> {
 
     pub fn has(&self, app: &AppSettings) -> bool {
         self.by_name.contains_key(app.name.as_str())
+    }
+
+    /// An h2c app on one of the app's listeners, which makes that listener prefer HTTP/2.
+    pub fn h2c_neighbour(&self, app: &AppSettings) -> Option<&'a str> {
+        app.listen.iter().find_map(|listen| self.with_h2c.get(listen).copied())
     }
 
     fn groups_of<'s>(&'s self, app: &'s AppSettings, host: &'s str) -> impl Iterator<Item = &'s Group<'s>> {

@@ -2,10 +2,15 @@
 
 use serde::Serialize;
 
-use super::plan::AppPlan;
+use super::plan::{AppPlan, Hop};
 use super::sites::PublicHost;
 use crate::kube_objects::document::{Document, Metadata, Spec};
+use crate::kube_objects::exposure::query_filter;
 use crate::settings::{Mode, Reference};
+
+/// The methods that go over HTTP/2. No matcher can ask whether a method is valid, and an invalid one such as `G(T`
+/// would end the connection for every visitor.
+const USUAL_METHODS: [&str; 7] = ["POST", "GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,12 +28,12 @@ struct TraefikRule<'a> {
     r#match: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     priority: Option<usize>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    middlewares: &'a [Reference],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    middlewares: Vec<Reference>,
     services: [TraefikService<'a>; 1],
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TraefikService<'a> {
     name: &'a str,
@@ -38,7 +43,7 @@ struct TraefikService<'a> {
     scheme: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tls: Option<bool>,
-    servers_transport: &'a str,
+    servers_transport: String,
 }
 
 #[derive(Serialize)]
@@ -66,31 +71,11 @@ fn document(kind: &'static str, metadata: Metadata, spec: impl Serialize) -> Doc
 
 pub fn route(plan: &AppPlan) -> Vec<Document> {
     let (frontend, cluster) = (&plan.frontend, &plan.cluster);
-    let services = [TraefikService {
-        name: &plan.name,
-        port: plan.endpoint.port,
-        scheme: (!frontend.is_tcp).then(|| plan.scheme()),
-        tls: (frontend.is_tcp && plan.app.tls.is_some()).then_some(true),
-        servers_transport: &plan.name,
-    }];
     let (kind, routes) = if frontend.is_tcp {
-        let names = frontend.hosts.iter().map(|host| host.name.as_str());
-        let names: Vec<_> = if frontend.takes_all() { vec!["*"] } else { names.collect() };
-        let r#match = any_of(names.iter().map(|name| format!("HostSNI(`{name}`)")));
-        (
-            "IngressRouteTCP",
-            vec![TraefikRule { kind: None, r#match, priority: None, middlewares: &cluster.tcp_middleware, services }],
-        )
+        ("IngressRouteTCP", vec![tcp_rule(plan)])
     } else {
         // Traefik ranks rules by their length, so a rule for each host lets another app have a path on it.
-        let rule = |(r#match, priority)| TraefikRule {
-            kind: Some("Rule"),
-            r#match,
-            priority,
-            middlewares: &cluster.middleware,
-            services,
-        };
-        ("IngressRoute", frontend.hosts.iter().flat_map(http_rules).map(rule).collect())
+        ("IngressRoute", frontend.hosts.iter().flat_map(|host| http_rules(plan, host)).collect())
     };
     let tls_option = (frontend.is_tcp && frontend.has_tls && !cluster.passthrough).then(|| tls_option(plan));
     let tls = frontend.has_tls.then(|| PublicTls {
@@ -101,21 +86,62 @@ pub fn route(plan: &AppPlan) -> Vec<Document> {
     });
     let route =
         document(kind, plan.route_metadata(0), IngressRoute { entry_points: &frontend.entry_points, routes, tls });
-    tls_option.into_iter().chain([route]).collect()
+    let filter = (!frontend.is_tcp && plan.hop().is_http2)
+        .then(|| document("Middleware", Metadata { name: query_filter_name(plan), ..plan.metadata() }, query_filter()));
+    tls_option.into_iter().chain(filter).chain([route]).collect()
 }
 
-/// Each rule, and its priority if that must be set.
-fn http_rules(host: &PublicHost) -> impl Iterator<Item = (String, Option<usize>)> {
+fn service<'a>(plan: &'a AppPlan, hop: Hop) -> TraefikService<'a> {
+    let is_tcp = plan.frontend.is_tcp;
+    TraefikService {
+        name: &plan.name,
+        port: plan.endpoint.port,
+        scheme: (!is_tcp).then_some(hop.scheme),
+        tls: (is_tcp && plan.app.tls.is_some()).then_some(true),
+        servers_transport: hop.transport,
+    }
+}
+
+fn tcp_rule<'a>(plan: &'a AppPlan) -> TraefikRule<'a> {
+    let names = plan.frontend.hosts.iter().map(|host| host.name.as_str());
+    let names: Vec<_> = if plan.frontend.takes_all() { vec!["*"] } else { names.collect() };
+    TraefikRule {
+        kind: None,
+        r#match: any_of(names.iter().map(|name| format!("HostSNI(`{name}`)"))),
+        priority: None,
+        middlewares: plan.cluster.tcp_middleware.clone(),
+        services: [service(plan, plan.hop())],
+    }
+}
+
+fn http_rules<'a>(plan: &'a AppPlan, host: &PublicHost) -> Vec<TraefikRule<'a>> {
     let subtree = |path: &str| format!("(Path(`{path}`) || PathPrefix(`{path}/`))");
-    host.paths.iter().map(move |path| {
-        let mut rule = format!("Host(`{}`)", host.name);
-        rule.extend((!path.is_empty()).then(|| format!(" && {}", subtree(path))));
-        // The exclusions would make the rule outrank others on this host, which may be the ones with a login.
-        let excluded = &host.excluded[path];
-        let priority = (!excluded.is_empty()).then_some(rule.len());
-        rule.extend(excluded.iter().map(|path| format!(" && !{}", subtree(path))));
-        (rule, priority)
-    })
+    let usual_methods = any_of(USUAL_METHODS.iter().map(|method| format!("Method(`{method}`)")));
+    let mut rules = Vec::new();
+    for path in &host.paths {
+        let mut site = format!("Host(`{}`)", host.name);
+        site.extend((!path.is_empty()).then(|| format!(" && {}", subtree(path))));
+        let exclusions: String = host.excluded[path].iter().map(|path| format!(" && !{}", subtree(path))).collect();
+        for hop in plan.hops() {
+            let mut r#match = format!("{site}{exclusions}");
+            let mut middlewares = plan.cluster.middleware.clone();
+            if hop.is_http2 {
+                r#match += &format!(" && ({usual_methods})");
+                middlewares.push(Reference { name: query_filter_name(plan), namespace: None });
+            } else if plan.hop().is_http2 {
+                r#match += &format!(" && !({usual_methods})");
+            }
+            // The additions would make the rule outrank others on this host, which may be the ones with a login.
+            let priority = (r#match.len() != site.len()).then_some(site.len());
+            let services = [service(plan, hop)];
+            rules.push(TraefikRule { kind: Some("Rule"), r#match, priority, middlewares, services });
+        }
+    }
+    rules
+}
+
+fn query_filter_name(plan: &AppPlan) -> String {
+    format!("{}-utf8-query", plan.name)
 }
 
 fn any_of(rules: impl Iterator<Item = String>) -> String {

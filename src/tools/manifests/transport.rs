@@ -1,30 +1,39 @@
 //! Traefik's ServersTransport: TLS and the PROXY header towards the Pi, and the time-outs that notice a dead one.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
-use super::plan::AppPlan;
-use crate::kube_objects::document::{Document, Spec};
+use super::plan::{AppPlan, Hop};
+use crate::kube_objects::document::{Document, Metadata, Spec};
 use crate::settings::{Reference, RouteApi};
 
 const DIAL_TIMEOUT: &str = "5s";
+/// On a pooled HTTP/1.1 connection nothing tells a dead Pi from a slow app, so one stays in the pool only briefly.
+pub const HTTP1_POOL_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct HttpTransport<'a> {
     #[serde(flatten)]
     tls: Option<TransportTls<'a>>,
+    #[serde(rename = "disableHTTP2", skip_serializing_if = "Option::is_none")]
+    disable_http2: Option<bool>,
     max_idle_conns_per_host: u32,
     forwarding_timeouts: Timeouts,
 }
 
 /// No time-out covers the wait for a response, so a slow app is never cut.
 #[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-enum Timeouts {
-    /// Traefik pings a connection that has gone quiet, and doorstep answers whatever the app is doing.
-    Http2 { dial_timeout: &'static str, read_idle_timeout: &'static str, ping_timeout: &'static str },
-    /// Nothing tells a dead Pi from a slow app on a pooled connection, so one stays in the pool only briefly.
-    Http1 { dial_timeout: &'static str, idle_conn_timeout: &'static str },
+#[serde(rename_all = "camelCase")]
+struct Timeouts {
+    dial_timeout: &'static str,
+    idle_conn_timeout: String,
+    /// Traefik pings an HTTP/2 connection that has gone quiet, and doorstep answers whatever the app is doing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read_idle_timeout: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ping_timeout: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +51,7 @@ struct ProxyProtocol {
     version: u8,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TransportTls<'a> {
     server_name: &'a str,
@@ -52,7 +61,7 @@ struct TransportTls<'a> {
     certificates_secrets: Option<[&'a str; 1]>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct RootCa<'a> {
     secret: &'a str,
 }
@@ -72,14 +81,20 @@ pub fn is_written(plan: &AppPlan) -> bool {
     }
 }
 
-pub fn document(plan: &AppPlan) -> Option<Document> {
+pub fn documents(plan: &AppPlan) -> Vec<Document> {
+    if !is_written(plan) {
+        return Vec::new();
+    }
     let secret = plan.cluster.secret();
     let tls = plan.app.tls.as_ref().map(|files| TransportTls {
         server_name: plan.cluster.server_name(),
         root_cas: [RootCa { secret }],
         certificates_secrets: files.client_ca.is_some().then_some([secret]),
     });
-    is_written(plan).then(|| if plan.frontend.is_tcp { for_tcp(plan, tls) } else { for_http(plan, tls) })
+    if plan.frontend.is_tcp {
+        return vec![for_tcp(plan, tls)];
+    }
+    plan.hops().iter().map(|hop| for_http(plan, hop, tls)).collect()
 }
 
 fn for_tcp(plan: &AppPlan, tls: Option<TransportTls>) -> Document {
@@ -88,12 +103,22 @@ fn for_tcp(plan: &AppPlan, tls: Option<TransportTls>) -> Document {
     Document::new("traefik.io/v1alpha1", "ServersTransportTCP", plan.metadata(), Spec { spec })
 }
 
-fn for_http(plan: &AppPlan, tls: Option<TransportTls>) -> Document {
-    let forwarding_timeouts = match plan.scheme() {
-        "http" => Timeouts::Http1 { dial_timeout: DIAL_TIMEOUT, idle_conn_timeout: "3s" },
-        _ => Timeouts::Http2 { dial_timeout: DIAL_TIMEOUT, read_idle_timeout: "4s", ping_timeout: "4s" },
+fn for_http(plan: &AppPlan, hop: &Hop, tls: Option<TransportTls>) -> Document {
+    let ping = hop.is_http2.then_some("4s");
+    let forwarding_timeouts = Timeouts {
+        dial_timeout: DIAL_TIMEOUT,
+        idle_conn_timeout: format!("{}s", if hop.is_http2 { 90 } else { HTTP1_POOL_TIME.as_secs() }),
+        read_idle_timeout: ping,
+        ping_timeout: ping,
     };
-    // Traefik's own transport keeps 200 idle connections, but one from a CRD only 2 unless it says otherwise.
-    let spec = HttpTransport { tls, max_idle_conns_per_host: 200, forwarding_timeouts };
-    Document::new("traefik.io/v1alpha1", "ServersTransport", plan.metadata(), Spec { spec })
+    let spec = HttpTransport {
+        tls,
+        // On HTTP/2 all visitors share a connection, which one of them can end. A listener with an h2c app prefers it.
+        disable_http2: (tls.is_some() && !hop.is_http2).then_some(true),
+        // Traefik's own transport keeps 200 idle connections, but one from a CRD only 2 unless it says otherwise.
+        max_idle_conns_per_host: 200,
+        forwarding_timeouts,
+    };
+    let metadata = Metadata { name: hop.transport.clone(), ..plan.metadata() };
+    Document::new("traefik.io/v1alpha1", "ServersTransport", metadata, Spec { spec })
 }
