@@ -94,7 +94,7 @@ fn visit(roster: &Roster, has_service: bool, path: &str, fields: &[(&str, String
         Ok(Step::Admit(grant)) => Some(grant),
         Ok(Step::CheckPassword(attempt)) => attempt.recall(now).or_else(|| attempt.verify()),
         Ok(Step::AskService(question)) => return Outcome::Asked(question.headers),
-        Err(_) => None,
+        Ok(Step::Respond(..)) | Err(_) => None,
     };
     let Some((authorized, mut pass)) = grant.map(|grant| request.admit(grant, roster, now)) else {
         return Outcome::Refused;

@@ -31,7 +31,8 @@ fn assert_strips(headers: &mut HeaderMap) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&choices, rest)) = bytes.split_first() else { return };
-    let [has_service, has_url, is_post, is_admitted] = std::array::from_fn(|bit| choices & (1 << bit) != 0);
+    let [has_service, has_url, is_post, is_admitted, is_options, has_body] =
+        std::array::from_fn(|bit| choices & (1 << bit) != 0);
     let rules = HttpRules {
         public_urls: values::public_url("https://app.example.org/app").into_iter().filter(|_| has_url).collect(),
         ..HttpRules::default()
@@ -49,10 +50,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_strips(&mut fields.clone());
 
     let (mut head, ()) = Request::new(()).into_parts();
-    (head.method, head.uri, head.headers) = (if is_post { Method::POST } else { Method::GET }, target, fields.clone());
+    let method = if is_post { Method::POST } else { Method::GET };
+    (head.method, head.uri, head.headers) = (if is_options { Method::OPTIONS } else { method }, target, fields.clone());
     let (mut answer, ()) = Response::new(()).into_parts();
     (answer.status, answer.headers) = (if is_admitted { StatusCode::OK } else { StatusCode::UNAUTHORIZED }, fields);
-    let Ok(inspected) = inspect(&mut head, Some(0), &caller) else { return };
+    let Ok(inspected) = inspect(&mut head, Some(has_body.into()), &caller) else { return };
     let request = match authorize(inspected, &Trust::default(), &rules, Some(&login)) {
         Ok(Decision::Login(request)) => request,
         Ok(_) => panic!("the login was skipped"),
@@ -62,14 +64,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(Step::Admit(grant)) => Some(grant),
         Ok(Step::CheckPassword(attempt)) => attempt.recall(now),
         Ok(Step::AskService(question)) => question.judge(&mut answer, Some("/start")),
-        Err(_) => None,
+        Ok(Step::Respond(..)) | Err(_) => None,
     };
     let Some((authorized, mut pass)) = grant.map(|grant| request.admit(grant, &roster, now)) else { return };
-    rewrite(authorized).apply(&mut head);
+    let forward = rewrite(authorized).apply(&mut head);
     assert!(!head.headers.contains_key("remote-user"));
     pass.finish_response(&mut answer.headers, &rules);
     match pass.proof() {
-        Proof::OpenPath => assert!(head.uri.path().starts_with("/hook")),
+        Proof::OpenPath => {
+            assert!(head.uri.path().starts_with("/hook") && forward.upgrade.is_none());
+            assert!(!has_body || forward.closes_app_connection && head.headers["connection"] == "close");
+            for name in head.headers.keys().map(|name| name.as_str().replace(|c: char| !c.is_alphanumeric(), "-")) {
+                let families = ["remote-", "script-", "x-original-"];
+                assert!(!families.iter().any(|start| name.starts_with(start)), "{name}");
+                assert!(!["upgrade", "x-http-method", "x-http-method-override"].contains(&&*name), "{name}");
+            }
+            assert!(head.headers.get("x-forwarded-prefix").is_none_or(|prefix| has_url && prefix == "/app"));
+        }
         Proof::Service => assert!(is_admitted && answer.headers["cache-control"].as_bytes().starts_with(b"private")),
         other => panic!("admitted by {other:?}"),
     }

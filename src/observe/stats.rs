@@ -1,7 +1,7 @@
 //! One app's counts. They outlive reloads, and feed both `status` and `/metrics`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -98,7 +98,7 @@ pub struct AppStats {
     requests: [Counter; CLASSES.len()],
     refused_peers: Mutex<RefusedPeers>,
     clients: Mutex<Vec<RecentClient>>,
-    logged_logins: AtomicU32,
+    logged_logins: AtomicU64,
     has_logged_interim: AtomicBool,
     has_connection_logins: AtomicBool,
 }
@@ -119,7 +119,7 @@ impl AppStats {
             requests: Default::default(),
             refused_peers: Mutex::default(),
             clients: Mutex::default(),
-            logged_logins: AtomicU32::default(),
+            logged_logins: AtomicU64::default(),
             has_logged_interim: AtomicBool::default(),
             has_connection_logins: AtomicBool::default(),
         }

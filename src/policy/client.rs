@@ -1,7 +1,7 @@
 //! Who the visitor is, and whose word we take for it.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::peers::{NetSet, Peer, Permit};
 
@@ -12,6 +12,9 @@ const MAX_HOPS: usize = 64;
 pub struct Client(IpAddr);
 
 impl Client {
+    /// The visitor in a probe. The address is from a range for documentation, and appears only in headers.
+    pub const EXAMPLE: Self = Self(IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7)));
+
     /// Apps take loopback for their owner, so nobody may claim it.
     fn claimed(address: IpAddr) -> Option<Self> {
         let address = address.to_canonical();

@@ -27,18 +27,49 @@ const OURS: [&str; 10] = [
     "Transfer-Encoding",
 ];
 
-/// Fields by which a login in front tells the app who the user is.
-pub const LOGIN: [&str; 15] = [
+/// Fields by which a login in front tells the app who the user is. The log names the first entry that matches, so the
+/// best known names come before their family.
+pub const LOGIN: [&str; 45] = [
     "Remote-User",
     "Remote-Groups",
     "Remote-Name",
     "Remote-Email",
+    "Remote-*",
     "X-Remote-User",
+    "X-Remote-*",
     "X-Auth-Request-*",
+    "X-Auth-User*",
+    "X-Auth-CouchDB-*",
+    "X-Authenticated-*",
     "X-Authentik-*",
     "X-WebAuth-*",
+    "X-Pomerium-Claim-*",
+    "X-Vouch-*",
+    "X-Token-User-*",
+    "X-Token-Subject",
+    "X-SSO-*",
+    "X-Sandstorm-*",
+    "X-User",
+    "X-Username",
+    "X-Email",
+    "Auth-User",
+    "Auth-Type",
+    "Logon-User",
+    "Gap-Auth",
+    "OIDC-Claim-*",
+    "SSOwat-User",
+    "YNH-User*",
     "Tailscale-*",
     "Cf-Access-Authenticated-User-Email",
+    "X-Goog-Authenticated-User-*",
+    "X-MS-Client-Principal*",
+    "X-Amzn-OIDC-Identity",
+    "SSL-Client-*",
+    "X-SSL-*",
+    "Client-Cert*",
+    "X-Client-Cert*",
+    "X-Client-DN",
+    "X-Client-Verify",
     "X-Forwarded-User",
     "X-Forwarded-Email",
     "X-Forwarded-Groups",
@@ -46,37 +77,80 @@ pub const LOGIN: [&str; 15] = [
     "X-Forwarded-Access-Token",
 ];
 
-/// Fields from which some app takes the client's address, the scheme or the path.
-const ROUTING: [&str; 16] = [
+/// Fields from which some app takes the client's address, the scheme, the host or the path.
+const ROUTING: [&str; 37] = [
     "X-Forwarded-*",
+    "X-Original-*",
+    "X-Rewrite-*",
+    "X-Real-*",
+    "X-Envoy-*",
     "Forwarded",
     "X-Forwarded",
-    "Forwarded-For",
-    "X-Original-Forwarded-For",
+    "Forwarded-*",
     "Client-IP",
     "X-Client-IP",
     "X-Cluster-Client-IP",
+    "X-Originating-IP",
     "Fastly-Client-IP",
+    "Fly-Client-IP",
     "True-Client-IP",
-    "CF-Connecting-IP",
-    "X-Scheme",
-    "X-Script-Name",
-    "X-Original-URL",
-    "X-Rewrite-URL",
+    "CF-Connecting-IP*",
     "Proxy",
+    "X-Scheme",
+    "X-Url-Scheme",
+    "Front-End-Https",
+    "X-Host",
+    "X-HTTP-Host-Override",
+    "X-Script-*",
+    "X-Path-Info",
+    "X-Request-URI",
+    "X-Request-URL",
+    "X-Override-URL",
+    "X-Replaced-Path",
+    "X-Ingress-Path",
+    "X-Vhm-*",
+    "IIS-WasUrlRewritten",
+    // Next.js skips its middleware or picks another route by these.
+    "X-Middleware-Subrequest*",
+    "X-Matched-Path",
+    "X-Invoke-*",
+    "X-Now-Route-Matches",
+    // Rack lets the app's files be sent by another path.
+    "X-Sendfile-Type",
+    "X-Accel-Mapping",
 ];
 
-/// For each first letter, a bit for each length that a name on the lists above can have. Most fields match none, and
-/// so skip the search.
-const LISTED_LENGTHS: [u64; 32] = {
-    let (lists, mut lengths) = ([&OURS as &[&str], &LOGIN, &ROUTING], [0; 32]);
+/// CGI's variables for the path, which servers such as gunicorn take from a caller on loopback. They do so only in this
+/// spelling, so it is the one that `pass_headers` lets through.
+const CGI_PATHS: [&str; 12] = [
+    "SCRIPT_*",
+    "PATH_INFO",
+    "PATH_TRANSLATED",
+    "ORIG_PATH_INFO",
+    "ORIG_SCRIPT_NAME",
+    "REQUEST_URI",
+    "RAW_URI",
+    "QUERY_STRING",
+    "REDIRECT_URL",
+    "UNENCODED_URL",
+    "DOCUMENT_ROOT",
+    "DOCUMENT_URI",
+];
+
+/// Fields that replace the method. Apps really use them, so in this spelling they pass except on an open path.
+pub const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
+/// For each [`bucket`], a bit for each length that a name on the lists above can have. Most fields match none, and so
+/// skip the search.
+const LISTED_LENGTHS: [u64; 256] = {
+    let (lists, mut lengths) = ([&OURS as &[&str], &LOGIN, &ROUTING, &CGI_PATHS, &METHOD_OVERRIDES], [0; 256]);
     let mut list = 0;
     while list < lists.len() {
         let mut names = lists[list];
         while let [name, rest @ ..] = names {
             let name = name.as_bytes();
             let is_prefix = name[name.len() - 1] == b'*';
-            lengths[name[0] as usize % 32] |= if is_prefix { u64::MAX << (name.len() - 1) } else { 1 << name.len() };
+            lengths[bucket(name[0], name[2])] |= if is_prefix { u64::MAX << (name.len() - 1) } else { 1 << name.len() };
             names = rest;
         }
         list += 1;
@@ -84,13 +158,27 @@ const LISTED_LENGTHS: [u64; 32] = {
     lengths
 };
 
+/// A hash of a name's first and third letters, in either case.
+const fn bucket(first: u8, third: u8) -> usize {
+    (first as usize % 32 * 27 + third as usize % 32) % 256
+}
+
 fn may_be_listed(name: &str) -> bool {
-    name.bytes().next().is_some_and(|first| LISTED_LENGTHS[usize::from(first) % 32] >> name.len().min(63) & 1 == 1)
+    let &[first, _, third, ..] = name.as_bytes() else { return false };
+    LISTED_LENGTHS[bucket(first, as_hyphen(third))] >> name.len().min(63) & 1 == 1
 }
 
 /// CGI turns `-` into `_`, PHP does so with `.` too, and some servers with every symbol. So all are alike to us.
 fn as_hyphen(byte: u8) -> u8 {
     if byte.is_ascii_alphanumeric() { byte } else { b'-' }
+}
+
+pub(super) fn is_hyphenated(name: &str) -> bool {
+    name.bytes().all(|byte| as_hyphen(byte) == byte)
+}
+
+fn is_in(list: &[&str], name: &str) -> bool {
+    list.iter().any(|pattern| matches(pattern, name))
 }
 
 /// `name` is in lower case.
@@ -100,7 +188,7 @@ fn matches(pattern: &str, name: &str) -> bool {
         Some(stem) => (stem, name.len() >= stem.len()),
         None => (pattern, name.len() == pattern.len()),
     };
-    fits && stem.bytes().zip(name.bytes()).all(|(a, b)| a.to_ascii_lowercase() == as_hyphen(b))
+    fits && stem.bytes().zip(name.bytes()).all(|(a, b)| as_hyphen(a).to_ascii_lowercase() == as_hyphen(b))
 }
 
 /// A header name, or a prefix followed by `*`.
@@ -110,8 +198,17 @@ pub struct NamePattern(String);
 impl NamePattern {
     pub fn parse(text: &str) -> Option<Self> {
         let stem = text.strip_suffix('*').unwrap_or(text);
-        let hyphenated = || stem.bytes().map(|byte| char::from(as_hyphen(byte))).chain(text[stem.len()..].chars());
-        (!stem.contains('*') && HeaderName::try_from(stem).is_ok()).then(|| Self(hyphenated().collect()))
+        let name = HeaderName::try_from(stem).ok().filter(|_| !stem.contains('*'))?;
+        if is_in(&CGI_PATHS, name.as_str()) {
+            return Some(Self(text.to_owned()));
+        }
+        Some(Self(stem.bytes().map(|byte| char::from(as_hyphen(byte))).chain(text[stem.len()..].chars()).collect()))
+    }
+
+    /// Whether `pass_headers` lets this spelling of a name through. Traefik overwrites a visitor's copy only in the
+    /// spelling that it writes itself.
+    pub(super) fn passes(&self, name: &str) -> bool {
+        self.matches(name) && (is_hyphenated(name) || self.0.eq_ignore_ascii_case(name))
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -142,7 +239,7 @@ impl fmt::Display for NamePattern {
 
 /// A set of entries of [`LOGIN`], a bit each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LoginFields(pub u32);
+pub struct LoginFields(pub u64);
 
 impl LoginFields {
     pub fn names(self) -> impl Iterator<Item = &'static str> {
@@ -151,12 +248,12 @@ impl LoginFields {
 }
 
 pub(super) fn is_ours(name: &str) -> bool {
-    OURS.iter().any(|ours| matches(ours, name))
+    is_in(&OURS, name)
 }
 
 /// Whether a field names a user, in any spelling that an app may take for one of [`LOGIN`].
 pub(super) fn is_login_field(name: &str) -> bool {
-    may_be_listed(name) && LOGIN.iter().any(|pattern| matches(pattern, name))
+    may_be_listed(name) && is_in(&LOGIN, name)
 }
 
 pub fn is_hop_by_hop(name: &str) -> bool {
@@ -230,7 +327,7 @@ impl HeaderFilter<'_> {
             return true;
         }
         let is_passable = self.pass_headers.iter().any(|pattern| pattern.matches(name));
-        let is_passed = is_passable && is_trusted && name.bytes().all(|byte| as_hyphen(byte) == byte);
+        let is_passed = is_passable && is_trusted && self.pass_headers.iter().any(|pattern| pattern.passes(name));
         if !may_be_listed(name) {
             return is_passable && !is_passed;
         }
@@ -245,15 +342,28 @@ impl HeaderFilter<'_> {
             logins.0 |= 1 << bit;
             return true;
         }
-        is_passable || ROUTING.iter().any(|pattern| matches(pattern, name)) || is_ours(name)
+        is_passable
+            || is_in(&ROUTING, name)
+            || is_in(&CGI_PATHS, name)
+            || is_ours(name)
+            // A forward-auth service would overlook an odd spelling that the app obeys.
+            || !is_hyphenated(name) && is_in(&METHOD_OVERRIDES, name)
     }
 
-    /// Some frameworks merge trailers into the headers. Traefik cleans none, so `pass_headers` does not apply.
-    pub fn clean_trailers(&self, trailers: &mut HeaderMap) {
+    /// Removes what a peer that is not trusted may not send.
+    pub(super) fn remove_untrusted(&self, fields: &mut HeaderMap) {
         let mut logins = LoginFields::default();
-        let stripped: Vec<_> =
-            trailers.keys().filter(|n| self.strips(n.as_str(), false, &mut logins)).cloned().collect();
+        let stripped: Vec<_> = fields.keys().filter(|n| self.strips(n.as_str(), false, &mut logins)).cloned().collect();
         for name in stripped {
+            fields.remove(name);
+        }
+    }
+
+    /// Some frameworks merge trailers into the headers. Traefik cleans none, so `pass_headers` does not apply, and no
+    /// login has seen them.
+    pub fn clean_trailers(&self, trailers: &mut HeaderMap) {
+        self.remove_untrusted(trailers);
+        for name in METHOD_OVERRIDES {
             trailers.remove(name);
         }
     }

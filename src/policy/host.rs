@@ -107,6 +107,12 @@ impl Site {
         Self { scheme, name, port, path: path.trim_end_matches('/').to_owned(), host, origin }
     }
 
+    /// For a probe of an app that has no `public_url`. The name appears only in headers.
+    pub fn example() -> Self {
+        let name = "app.example.org";
+        Self::new(Scheme::Https, Authority { text: name, name, port: None }, "")
+    }
+
     /// The value for `Host`.
     pub fn host(&self) -> &str {
         &self.host

@@ -3,6 +3,7 @@
 //! `run`, `explain` and `doctor` all call these, so they cannot disagree.
 
 pub mod accept;
+pub mod admission;
 pub mod client;
 pub mod fields;
 pub mod host;
@@ -14,6 +15,7 @@ pub mod request;
 pub mod response;
 pub mod router;
 mod rules;
+pub mod shared_upstream;
 pub mod sites;
 mod translate;
 

@@ -14,6 +14,9 @@ pub struct Ambiguous;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Prefixes<T> {
     values: BTreeMap<Vec<u8>, T>,
+    /// Each prefix as it was written, by its lower case.
+    by_lower_case: BTreeMap<Vec<u8>, Vec<u8>>,
+    has_upper_case: bool,
     /// The length of the longest prefix, beyond which no path is searched.
     max_length: usize,
 }
@@ -22,32 +25,69 @@ impl<T, P: AsRef<str>> FromIterator<(P, T)> for Prefixes<T> {
     fn from_iter<I: IntoIterator<Item = (P, T)>>(entries: I) -> Self {
         let entry = |(prefix, value): (P, T)| (prefix.as_ref().trim_end_matches('/').into(), value);
         let values: BTreeMap<Vec<u8>, T> = entries.into_iter().map(entry).collect();
-        Self { max_length: values.keys().map(Vec::len).max().unwrap_or(0), values }
+        Self {
+            by_lower_case: values.keys().map(|prefix| (prefix.to_ascii_lowercase(), prefix.clone())).collect(),
+            has_upper_case: values.keys().flatten().any(u8::is_ascii_uppercase),
+            max_length: values.keys().map(Vec::len).max().unwrap_or(0),
+            values,
+        }
     }
 }
 
-impl<T> Prefixes<T> {
+/// The longest key that is a prefix of `path` in whole segments, as its length and its value.
+fn longest<'m, V>(map: &'m BTreeMap<Vec<u8>, V>, path: &[u8], max_length: usize) -> Option<(usize, &'m V)> {
+    let is_boundary = |&end: &usize| end == 0 || path.get(end).is_none_or(|&byte| byte == b'/');
+    let ends = (0..=path.len().min(max_length)).rev().filter(is_boundary);
+    ends.filter_map(|end| Some((end, map.get(&path[..end])?))).next()
+}
+
+impl<T: PartialEq> Prefixes<T> {
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
     }
 
-    /// The longest prefix of `path` in whole segments, and its length.
     fn longest(&self, path: &[u8]) -> Option<(usize, &T)> {
-        let is_boundary = |&end: &usize| end == 0 || path.get(end).is_none_or(|&byte| byte == b'/');
-        let ends = (0..=path.len().min(self.max_length)).rev().filter(is_boundary);
-        ends.filter_map(|end| Some((end, self.values.get(&path[..end])?))).next()
+        longest(&self.values, path, self.max_length)
     }
 
+    /// Whether a server that ignores letter case would find a longer prefix, which has another value.
+    fn depends_on_case(&self, path: &[u8]) -> bool {
+        let start = &path[..path.len().min(self.max_length + 1)];
+        if !self.has_upper_case && !start.iter().any(u8::is_ascii_uppercase) {
+            return false;
+        }
+        longest(&self.by_lower_case, &start.to_ascii_lowercase(), self.max_length).is_some_and(|(length, prefix)| {
+            self.longest(path).is_none_or(|(exact, value)| exact != length && *value != self.values[prefix])
+        })
+    }
+
+    /// In any letter case.
     fn any_starts_with(&self, start: &[u8]) -> bool {
-        let next = self.values.range::<[u8], _>((Included(start), Unbounded)).next();
-        next.is_some_and(|(prefix, _)| prefix.starts_with(start))
+        let start = start[..start.len().min(self.max_length + 1)].to_ascii_lowercase();
+        let next = self.by_lower_case.range::<[u8], _>((Included(&start[..]), Unbounded)).next();
+        next.is_some_and(|(prefix, _)| prefix.starts_with(&start))
     }
 }
 
 /// The value of the longest prefix of `path`, in whole segments, if every reading of the path has that same prefix.
-pub fn choose<'p, T>(path: &str, prefixes: &'p Prefixes<T>) -> Result<Option<&'p T>, Ambiguous> {
-    let path = path.as_bytes();
+pub fn choose<'p, T: PartialEq>(path: &str, prefixes: &'p Prefixes<T>) -> Result<Option<&'p T>, Ambiguous> {
+    choose_unless(path.as_bytes(), prefixes, |reading| prefixes.depends_on_case(reading))
+}
+
+/// Whether the path is under one of the open paths. In another letter case it just needs the login.
+pub fn is_open(path: &str, open_paths: &Prefixes<()>) -> Result<bool, Ambiguous> {
+    Ok(!open_paths.is_empty() && choose_unless(path.as_bytes(), open_paths, |_| false)?.is_some())
+}
+
+fn choose_unless<'p, T: PartialEq>(
+    path: &[u8],
+    prefixes: &'p Prefixes<T>,
+    is_in_doubt: impl Fn(&[u8]) -> bool,
+) -> Result<Option<&'p T>, Ambiguous> {
     let chosen = prefixes.longest(path);
+    if prefixes.max_length > 0 && is_in_doubt(path) {
+        return Err(Ambiguous);
+    }
     if let Some(odd) = first_oddity(path).filter(|_| prefixes.max_length > 0)
         // Without dot segments, every reading keeps the bytes before the first odd one.
         && (prefixes.any_starts_with(&path[..odd]) || has_dots(path))
@@ -56,12 +96,25 @@ pub fn choose<'p, T>(path: &str, prefixes: &'p Prefixes<T>) -> Result<Option<&'p
         let agrees = |reading: &[u8]| {
             prefixes.longest(reading).map(|(length, _)| &reading[..length]) == prefix
                 && prefix.is_none_or(|prefix| prefix.is_empty() || !climbs_out(&reading[prefix.len()..]))
+                && !is_in_doubt(reading)
         };
         if !all_readings(path, agrees) {
             return Err(Ambiguous);
         }
     }
     Ok(chosen.map(|(_, value)| value))
+}
+
+/// Whether `path` is `prefix` or lies below it, as both are written.
+pub fn is_under(path: &str, prefix: &str) -> bool {
+    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Whether any reading of the path starts with `//`, which a URL parser takes for the start of a host name.
+pub fn may_name_host(path: &str) -> bool {
+    let path = path.as_bytes();
+    first_oddity(path).is_some_and(|odd| odd == 1 || has_dots(path))
+        && !all_readings(path, |reading| !reading.starts_with(b"//"))
 }
 
 /// Whether any reading of the path has the segment `.` or `..`.
@@ -76,14 +129,14 @@ fn has_dots(path: &[u8]) -> bool {
     let mut decodings = std::iter::successors(Some(path.to_vec()), |path| {
         path.contains(&b'%').then(|| decode(path, |_| true)).filter(|decoded| decoded != path)
     });
-    let last = decodings.by_ref().take(MAX_DECODINGS).last().unwrap_or_default();
+    let last = remove_tabs_and_line_ends(&decodings.by_ref().take(MAX_DECODINGS).last().unwrap_or_default());
     decodings.next().is_some() || last.split(|byte| b"/\\".contains(byte)).any(is_dots)
 }
 
 /// The position of the first byte that some reading may change.
 fn first_oddity(path: &[u8]) -> Option<usize> {
     (0..path.len()).find(|&at| match path[at] {
-        b'%' | b'\\' | b';' => true,
+        b'%' | b'\\' | b';' | 0x80.. => true,
         b'/' | b'.' => at > 0 && path[at - 1] == b'/',
         _ => false,
     })
@@ -92,7 +145,7 @@ fn first_oddity(path: &[u8]) -> Option<usize> {
 type Step = fn(&[u8]) -> Vec<u8>;
 
 /// The steps that a server may take, in any order and more than once.
-const STEPS: [Step; 9] = [
+const STEPS: [Step; 11] = [
     |path| decode(path, |byte| byte == b'/'),
     |path| decode(path, |byte| byte == b'\\'),
     |path| decode(path, |byte| SEGMENT_ENDS.contains(&byte)),
@@ -102,6 +155,8 @@ const STEPS: [Step; 9] = [
     merge_slashes,
     remove_dot_segments,
     remove_host,
+    remove_tabs_and_line_ends,
+    fold_to_ascii,
 ];
 
 /// Whether `holds` is true of every reading. A path with more readings than are worth trying is in doubt, and fails.
@@ -172,6 +227,27 @@ fn remove_host(path: &[u8]) -> Vec<u8> {
     rest.unwrap_or(path).to_vec()
 }
 
+/// A URL parser drops them, also from a path that was decoded before.
+fn remove_tabs_and_line_ends(path: &[u8]) -> Vec<u8> {
+    path.iter().copied().filter(|byte| !b"\t\r\n".contains(byte)).collect()
+}
+
+/// Unicode's rules for letter case take these four letters for ASCII ones.
+fn fold_to_ascii(path: &[u8]) -> Vec<u8> {
+    let fold = |letter| match letter {
+        '\u{130}' | '\u{131}' => 'i',
+        '\u{17F}' => 's',
+        '\u{212A}' => 'k',
+        other => other,
+    };
+    let mut folded = Vec::with_capacity(path.len());
+    for chunk in path.utf8_chunks() {
+        folded
+            .extend(chunk.valid().chars().map(fold).collect::<String>().bytes().chain(chunk.invalid().iter().copied()));
+    }
+    folded
+}
+
 /// Whether `..` leads above the start of `rest`, even if the path comes back. It would not once its prefix is stripped.
 fn climbs_out(rest: &[u8]) -> bool {
     let step = |depth: usize, segment: &[u8]| match segment {
@@ -194,7 +270,7 @@ mod tests {
 
     #[test]
     fn the_longest_prefix_wins_in_whole_segments() {
-        let cases = [("/", ""), ("*", ""), ("/apix", ""), ("/API", ""), ("/api", "/api"), ("/api/", "/api")];
+        let cases = [("/", ""), ("*", ""), ("/apix", ""), ("/APIx", ""), ("/api", "/api"), ("/api/", "/api")];
         for (path, prefix) in cases.into_iter().chain([("/api/v22", "/api"), ("/api/v2/x", "/api/v2")]) {
             assert_eq!(chosen(path, &SITE), Ok(Some(prefix)), "{path}");
         }
@@ -229,8 +305,33 @@ mod tests {
     }
 
     #[test]
+    fn letter_case_is_a_reading() {
+        for path in ["/API", "/Api/x", "/api/V2", "/%41pi", "/AP%49", "/ap%C4%B1", "/apı/x", "/x/../API", "//API"] {
+            assert_eq!(chosen(path, &SITE), Err(Ambiguous), "{path}");
+        }
+        assert_eq!(chosen("/wiki/x", &["", "/Wiki"]), Err(Ambiguous));
+        for (path, prefix) in [("/Wiki/X", "/Wiki"), ("/wiki/X", "/wiki"), ("/OTHER/wiki", ""), ("/Ä", "")] {
+            assert_eq!(chosen(path, &["", "/Wiki", "/wiki"]), Ok(Some(prefix)), "{path}");
+        }
+        let open = [("/hook", ())].into_iter().collect();
+        assert_eq!(["/hook/A", "/HOOK"].map(|path| is_open(path, &open)), [Ok(true), Ok(false)]);
+    }
+
+    #[test]
+    fn a_path_names_a_host_if_any_reading_starts_with_two_slashes() {
+        for path in ["//x/admin", "/\\x/admin", "/%2Fx", "/%5cx", "/;a/x", "/.//x", "/a/..//x", "/%09/x", "/%252f"] {
+            assert!(may_name_host(path), "{path}");
+        }
+        for path in ["", "/", "/a//b", "/a%2Fb", "/%C3%A4/x", "/.git/x", "/a/../b"] {
+            assert!(!may_name_host(path), "{path}");
+        }
+    }
+
+    #[test]
     fn dot_segments_are_found_in_any_encoding() {
-        for path in ["/.", "/a/../b", "/%2e/", "/a%2F.%2E%2fb", "/a\\..\\b", "/..;x/", "/%252e%252e/", "/..%00"] {
+        for path in
+            ["/.", "/a/../b", "/%2e/", "/a%2F.%2E%2fb", "/a\\..\\b", "/..;x/", "/%252e%252e/", "/..%00", "/.%09./"]
+        {
             assert!(has_dot_segment(path), "{path}");
         }
         for path in ["/", "/a..b", "/.git/x", "/...", "/a%2Fb", "/a;../b", "/100%25"] {

@@ -34,6 +34,9 @@ pub enum Refusal {
     AuthDenied,
     AuthUnavailable,
     SigninLoop,
+    AuthUntrusted,
+    GuardedPath,
+    UpgradeNotOpen,
 }
 
 /// How one of the proxy's own answers reads. Nothing in it comes from the request.
@@ -54,7 +57,7 @@ impl From<Ambiguous> for Refusal {
 }
 
 impl Refusal {
-    pub const ALL: [Self; 27] = [
+    pub const ALL: [Self; 30] = [
         Self::Malformed,
         Self::UnexpectedTls,
         Self::UnexpectedProxyHeader,
@@ -82,6 +85,9 @@ impl Refusal {
         Self::AuthDenied,
         Self::AuthUnavailable,
         Self::SigninLoop,
+        Self::AuthUntrusted,
+        Self::GuardedPath,
+        Self::UpgradeNotOpen,
     ];
 
     pub fn explanation(self) -> Explanation {
@@ -105,9 +111,11 @@ impl Refusal {
                 (S::MISDIRECTED_REQUEST, "local_host", "only this machine may ask for a loopback host name")
             }
             Self::UnknownPath => (S::NOT_FOUND, "unknown_path", "no app's public_url has this path"),
-            Self::AmbiguousPath => {
-                (S::BAD_REQUEST, "ambiguous_path", "decoding or normalising this path could change where it leads")
-            }
+            Self::AmbiguousPath => (
+                S::BAD_REQUEST,
+                "ambiguous_path",
+                "decoding this path, normalising it or ignoring its letter case could change where it leads",
+            ),
             Self::PeerNotAllowed => (S::FORBIDDEN, "not_allowed", "this peer is not on the app's allow-list"),
             Self::ForeignOrigin => {
                 (S::FORBIDDEN, "foreign_origin", "this Origin is in neither public_url nor allow_origins")
@@ -132,6 +140,22 @@ impl Refusal {
                 "signin_loop",
                 "auth.signin_url is itself behind this login; route its path to the forward-auth service",
             ),
+            Self::AuthUntrusted => (
+                S::SERVICE_UNAVAILABLE,
+                "auth_untrusted",
+                "Traefik drops the X-Forwarded-* headers that tell the forward-auth service which app is meant; list \
+                 the Pi in the entry point's forwardedHeaders.trustedIPs",
+            ),
+            Self::GuardedPath => (
+                S::NOT_FOUND,
+                "guarded_path",
+                "another app guards this upstream, and the path is outside this app's public_url or cluster.path_prefix",
+            ),
+            Self::UpgradeNotOpen => (
+                S::UNAUTHORIZED,
+                "upgrade_not_open",
+                "another app guards this upstream, so an upgrade passes only on a path in auth.open_upgrades",
+            ),
             Self::Overloaded => {
                 (S::SERVICE_UNAVAILABLE, "overloaded", "the proxy has no room for more requests to this app")
             }
@@ -143,12 +167,12 @@ impl Refusal {
         };
         let proxy_error = match self {
             Self::Connect | Self::WrongHost | Self::LocalHost | Self::ForeignOrigin => "http_request_denied",
-            Self::PeerNotAllowed => "http_request_denied",
+            Self::PeerNotAllowed | Self::GuardedPath | Self::UpgradeNotOpen => "http_request_denied",
             Self::LoginRequired | Self::WrongPassword | Self::WrongToken | Self::TooManyGuesses | Self::AuthDenied => {
                 "http_request_denied"
             }
             Self::AuthUnavailable => "proxy_internal_error",
-            Self::SigninLoop => "proxy_configuration_error",
+            Self::SigninLoop | Self::AuthUntrusted => "proxy_configuration_error",
             Self::UnknownPath => "destination_not_found",
             Self::Overloaded => "connection_limit_reached",
             _ => "http_request_error",

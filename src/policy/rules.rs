@@ -2,6 +2,9 @@
 
 use super::fields::{HeaderFilter, NamePattern};
 use super::host::Site;
+use super::path::may_name_host;
+use super::refusal::Refusal;
+use super::shared_upstream::SharedUpstream;
 use super::sites::Sites;
 
 #[derive(Clone, Debug, Default)]
@@ -20,11 +23,21 @@ pub struct HttpRules {
     /// On a shared listener: `health_path` under each path of `public_url`.
     pub more_health_paths: Vec<String>,
     pub max_body_size: Option<u64>,
+    /// Set if an app with another login has the same upstream.
+    pub shared_upstream: Option<SharedUpstream>,
 }
 
 impl HttpRules {
     pub fn is_health_path(&self, path: &str) -> bool {
         self.health_path.iter().chain(&self.more_health_paths).any(|own| own == path)
+    }
+
+    /// With `strip_prefix`, the entry of `public_url` that has this path, and the path that the app gets.
+    pub fn strip<'p>(&self, host: &str, path: &'p str) -> Result<Option<(&Site, &'p str)>, Refusal> {
+        let Some(sites) = &self.stripped_sites else { return Ok(None) };
+        let site = &self.public_urls[sites.find(host, path)?];
+        let rest = &path[site.path.len()..];
+        if !site.path.is_empty() && may_name_host(rest) { Err(Refusal::AmbiguousPath) } else { Ok(Some((site, rest))) }
     }
 
     pub fn site_of_origin(&self, origin: &[u8]) -> Option<&Site> {

@@ -14,6 +14,7 @@ use super::reader::{PrintedValues, Reader};
 use super::upstream_tls::UpstreamTls;
 use crate::policy::HttpRules;
 use crate::policy::host::Site;
+use crate::policy::path::is_under;
 use crate::policy::peers::NetSet;
 use crate::policy::sites::Sites;
 use crate::text::Fault;
@@ -35,6 +36,8 @@ pub struct AppSettings {
     pub http: HttpRules,
     /// `Some` if doorstep itself asks for a login, by one of the three methods.
     pub auth: Option<AuthSettings>,
+    /// `auth.open_upgrades`, which also applies to an app with no login if another app guards its upstream.
+    pub open_upgrades: Vec<String>,
     /// `None` if the user has not said, which differs from `login = "none"`.
     pub login: Option<Login>,
     /// `public_url` has an error, so its absence is none.
@@ -104,15 +107,17 @@ impl AppSettings {
             let what = "Traefik keeps idle connections for 90 s, so a request may meet one that is closing";
             reader.warn(&keys::IDLE_TIMEOUT, Fault::new(what, "set it above 90s"));
         }
-        let auth = AuthSettings::read(reader, &name);
-        let http = read_http_rules(reader, upstream.as_ref(), auth.is_some());
+        let open_upgrades = reader.get(&keys::AUTH_OPEN_UPGRADES).unwrap_or_default();
+        let auth = AuthSettings::read(reader, &name, &open_upgrades);
+        let mut http = read_http_rules(reader, upstream.as_ref(), auth.is_some());
+        http.strip_headers.extend(auth.iter().flat_map(|auth| auth.rules.copy_headers.clone()));
         let login = reader.get(&keys::LOGIN);
         if let Some(auth) = &auth {
             if login == Some(Login::Nobody) {
                 let what = "\"none\" switches nothing off, so doorstep still asks for a login";
                 reader.warn(&keys::LOGIN, Fault::new(what, "remove this key, or open the app with auth = \"none\""));
             }
-            auth.check_rules(reader, &http);
+            auth.check_rules(reader, &http, &open_upgrades);
             if files == Files::Check {
                 auth.check_files(reader);
             }
@@ -122,6 +127,7 @@ impl AppSettings {
             allow: reader.allow_list(),
             http,
             auth,
+            open_upgrades,
             login,
             has_bad_public_url: reader.has_failed(&keys::PUBLIC_URL),
             proxy_protocol: reader.get(&keys::PROXY_PROTOCOL).unwrap_or_default(),
@@ -141,6 +147,14 @@ impl AppSettings {
             unavailable_page: super::unavailable_page::read(reader, files == Files::Check),
             cluster: ClusterSettings::read(reader),
             printed: reader.finish(),
+        }
+    }
+
+    /// The paths under this entry of `public_url` that the app's route leads to.
+    pub fn published_paths<'a>(&'a self, site: &'a Site) -> Vec<&'a str> {
+        match &self.cluster.path_prefix[..] {
+            [] => vec![&site.path],
+            paths => paths.iter().map(String::as_str).filter(|path| is_under(path, &site.path)).collect(),
         }
     }
 
@@ -199,6 +213,7 @@ fn read_http_rules(reader: &mut Reader, upstream: Option<&UpstreamAddress>, has_
         health_path: reader.get(&keys::HEALTH_PATH),
         more_health_paths: Vec::new(),
         max_body_size: reader.get(&keys::MAX_BODY_SIZE),
+        shared_upstream: None,
         public_urls: public_urls.clone().unwrap_or_default(),
     };
     if rewrites_host == Some(true) {

@@ -10,8 +10,11 @@ use super::reader::Reader;
 use super::{keys, login_file};
 use crate::policy::HttpRules;
 use crate::policy::fields::LOGIN;
+use crate::policy::host::Site;
 use crate::policy::login::LoginRules;
 use crate::policy::login::entries::{self, Kind};
+use crate::policy::path::is_under;
+use crate::policy::shared_upstream::OpenPaths;
 use crate::text::Fault;
 use crate::tls::client::ServerTrust;
 
@@ -37,7 +40,9 @@ pub struct ForwardAuth {
 impl ForwardAuth {
     /// Whom to accept as an `https://` service. It blocks.
     pub fn trust(&self) -> Result<Option<ServerTrust>, Fault> {
-        let load = || self.ca.as_deref().map_or_else(|| ServerTrust::system(None), ServerTrust::ca_file);
+        let name_key = |fault: Fault| Fault::new(fault.what, format!("set auth.forward_ca, or {}", fault.remedy));
+        let load =
+            || self.ca.as_deref().map_or_else(|| ServerTrust::system(None).map_err(name_key), ServerTrust::ca_file);
         self.url.address.is_tls.then(load).transpose()
     }
 }
@@ -55,7 +60,7 @@ impl AuthSettings {
                 Ok(entries) => {
                     login_file::fault(&entries, path).into_iter().for_each(|it| reader.reject_value(key, it))
                 }
-                Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::FileTooLarge) => {
+                Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                     reader.reject_value(key, Fault::unreadable(path, &error));
                 }
                 Err(error) => reader.warn(key, login_file::unreadable(kind, path, &error)),
@@ -66,8 +71,19 @@ impl AuthSettings {
         }
     }
 
-    /// Warns of the app's other keys that weaken the login, or that it overrules.
-    pub(super) fn check_rules(&self, reader: &mut Reader, rules: &HttpRules) {
+    /// Reports the keys that weaken the login, or that it overrules.
+    pub(super) fn check_rules(&self, reader: &mut Reader, rules: &HttpRules, open_upgrades: &[String]) {
+        for (key, paths) in [(&keys::AUTH_OPEN_PATHS, &self.open_paths[..]), (&keys::AUTH_OPEN_UPGRADES, open_upgrades)]
+        {
+            let covers_app = |open: &&String| {
+                let covers = |site: &Site| is_under(&site.path.to_lowercase(), &open.to_lowercase());
+                *open == "/" || rules.public_urls.iter().any(covers)
+            };
+            if let Some(open) = paths.iter().find(covers_app) {
+                let what = format!("`{open}` would open the whole app");
+                reader.reject(key, Fault::new(what, "list only the paths that need no login"));
+            }
+        }
         let names_user = |name: &&str| rules.pass_headers.iter().any(|pattern| pattern.matches(&name.to_lowercase()));
         let listed = rules.pass_headers.iter().find(|pattern| pattern.is_only_login()).map(ToString::to_string);
         let name = listed.or_else(|| LOGIN.into_iter().find(names_user).map(str::to_owned));
@@ -82,9 +98,10 @@ impl AuthSettings {
     }
 
     /// `None` if the app has none of the three methods.
-    pub(super) fn read(reader: &mut Reader, app: &str) -> Option<Self> {
+    pub(super) fn read(reader: &mut Reader, app: &str, open_upgrades: &[String]) -> Option<Self> {
         let users_file = reader.get(&keys::AUTH_USERS_FILE);
         let tokens_file = reader.get(&keys::AUTH_TOKENS_FILE);
+        let copy_headers = reader.get(&keys::AUTH_COPY_HEADERS).unwrap_or_default();
         let forward = read_forward(reader);
         let open_paths = reader.get(&keys::AUTH_OPEN_PATHS).unwrap_or_default();
         if users_file.is_some() && forward.is_some() {
@@ -99,8 +116,9 @@ impl AuthSettings {
         }
         let methods: [&KeySpec; _] = [&keys::AUTH_USERS_FILE, &keys::AUTH_TOKENS_FILE, &keys::AUTH_FORWARD];
         if methods.iter().any(|method| reader.is_on(method)) {
-            let rules =
-                LoginRules::new(app, users_file.is_some(), tokens_file.is_some(), forward.is_some(), &open_paths);
+            let mut rules = LoginRules::new(app, users_file.is_some(), tokens_file.is_some(), forward.is_some(), &[]);
+            rules.open = OpenPaths::new(&open_paths, open_upgrades);
+            rules.copy_headers = if forward.is_some() { copy_headers } else { Vec::new() };
             return Some(Self { users_file, tokens_file, forward, open_paths, rules });
         }
         if !open_paths.is_empty() && !reader.is_inherited(&keys::AUTH_OPEN_PATHS) {
@@ -117,7 +135,8 @@ fn read_forward(reader: &mut Reader) -> Option<ForwardAuth> {
     let (signin_url, ca) = (reader.get(&keys::AUTH_SIGNIN_URL), reader.get(&keys::AUTH_FORWARD_CA));
     let timeout = reader.get(&keys::AUTH_TIMEOUT).unwrap_or_default();
     if !reader.is_on(&keys::AUTH_FORWARD) {
-        let dependants: [&KeySpec; _] = [&keys::AUTH_SIGNIN_URL, &keys::AUTH_FORWARD_CA, &keys::AUTH_TIMEOUT];
+        let dependants: [&KeySpec; _] =
+            [&keys::AUTH_SIGNIN_URL, &keys::AUTH_FORWARD_CA, &keys::AUTH_COPY_HEADERS, &keys::AUTH_TIMEOUT];
         for key in dependants {
             if reader.is_set(key) && reader.is_on(key) && !reader.is_inherited(key) {
                 reader.reject(key, Fault::new("this key does nothing without auth.forward", "set auth.forward too"));

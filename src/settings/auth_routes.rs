@@ -3,6 +3,7 @@
 use super::app::AppSettings;
 use super::keys;
 use super::sharing::{Finding, ListenerSettings};
+use crate::policy::path::is_under;
 use crate::text::Fault;
 
 pub fn risks(listeners: &[ListenerSettings], all: &[AppSettings]) -> Vec<Finding> {
@@ -12,14 +13,15 @@ pub fn risks(listeners: &[ListenerSettings], all: &[AppSettings]) -> Vec<Finding
     for (index, app) in all.iter().enumerate() {
         findings.extend(asks_itself(app, all).map(|fault| (index, &*keys::AUTH_FORWARD, fault)));
         if is_shared[index] || app.http.stripped_sites.is_some() {
-            findings.extend(unreachable_open_paths(app).map(|fault| (index, &*keys::AUTH_OPEN_PATHS, fault)));
+            let open_paths = app.auth.as_ref().map_or(&[][..], |auth| &auth.open_paths);
+            for (key, paths) in
+                [(&*keys::AUTH_OPEN_PATHS, open_paths), (&*keys::AUTH_OPEN_UPGRADES, &app.open_upgrades)]
+            {
+                findings.extend(unreachable(paths, app).map(|fault| (index, key, fault)));
+            }
         }
     }
     findings
-}
-
-fn is_under(path: &str, prefix: &str) -> bool {
-    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn asks_itself(app: &AppSettings, all: &[AppSettings]) -> Option<Fault> {
@@ -38,9 +40,9 @@ fn asks_itself(app: &AppSettings, all: &[AppSettings]) -> Option<Fault> {
 }
 
 /// For an app that gets only the requests under the paths of its `public_url`.
-fn unreachable_open_paths(app: &AppSettings) -> impl Iterator<Item = Fault> {
+fn unreachable(open_paths: &[String], app: &AppSettings) -> impl Iterator<Item = Fault> {
     let sites = &app.http.public_urls;
-    app.auth.iter().flat_map(|auth| &auth.open_paths).filter_map(move |open| {
+    open_paths.iter().filter(|open| *open != "/").filter_map(move |open| {
         let prefix = &sites.first()?.path;
         let can_match = sites.iter().any(|site| is_under(open, &site.path) || is_under(&site.path, open));
         let what = format!("{open} can never match, since the app's requests arrive under {prefix}");

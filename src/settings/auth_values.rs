@@ -50,7 +50,7 @@ pub(super) fn signin_url(text: &str) -> Result<String, Fault> {
 
 pub(super) fn open_path(text: &str) -> Result<String, Fault> {
     match text.trim_end_matches('/') {
-        "" => Err(Fault::new("`/` would open the whole app", "list only the paths that need no login")),
+        "" if !text.is_empty() => Ok("/".to_owned()),
         path if is_plain_path(path.as_bytes()) => Ok(path.to_owned()),
         _ => {
             let remedy = "write one such as /api/webhook, with no query or wildcard; the paths below it are open too";

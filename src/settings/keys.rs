@@ -67,7 +67,7 @@ keys! {
     PUBLIC_URL: Vec<Site> = key("public_url", App, URLS,
         "What users type; requests for other hosts are refused").or("none").own();
     LOGIN: Login = key("login", App, keyword("WHO"),
-        "Who else asks for a login: app, traefik or none; it changes no request").own();
+        "Who else asks for a login: app, traefik or none").own();
     STRIP_PREFIX: bool = key("strip_prefix", Http, SWITCH,
         "Remove the path of public_url from each request, and set X-Forwarded-Prefix");
     HOST_HEADER: HostHeader = key("host_header", Http, keyword("WHICH"),
@@ -92,10 +92,14 @@ keys! {
         "Where a browser goes after that service's 401").or("none");
     AUTH_FORWARD_CA: PathBuf = key("auth.forward_ca", Http, FILE,
         "The private CA of that service's certificate").or("none");
+    AUTH_COPY_HEADERS: Vec<NamePattern> = key("auth.copy_headers", Http, HEADER_NAMES,
+        "More headers that the app gets from that service, and never from the visitor").or("none");
     AUTH_TIMEOUT: Duration = key("auth.timeout", Http, TIMEOUT,
         "How long that service may take").or("5s");
     AUTH_OPEN_PATHS: Vec<String> = key("auth.open_paths", Http, OPEN_PATHS,
         "Paths that need no login, with all below them").or("none");
+    AUTH_OPEN_UPGRADES: Vec<String> = key("auth.open_upgrades", Http, OPEN_PATHS,
+        "Paths on which a WebSocket or another upgrade needs no login").or("none");
     PROXY_PROTOCOL: bool = key("proxy_protocol", App, SWITCH,
         "Require a PROXY header from the peer");
     SEND_PROXY_PROTOCOL: ProxyVersion = key("send_proxy_protocol", App, keyword("VERSION"),

@@ -59,7 +59,7 @@ impl Keyword for HostHeader {
     const WORDS: &[(&str, Self)] = &[("keep", Self::Keep), ("upstream", Self::Upstream)];
 }
 
-/// Who asks for a login besides doorstep. It is the user's statement, and changes no request.
+/// Who asks for a login besides doorstep. It is the user's statement, which the proxy cannot check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Login {
     App,

@@ -6,13 +6,14 @@ use tracing::level_filters::LevelFilter;
 
 use super::app::{AppSettings, Files};
 use super::key::KeySpec;
+use super::keywords::Mode;
 use super::layer::Origin;
 use super::problem::{Invalid, Problems};
 use super::reader::Reader;
 use super::sources::Sources;
 use super::table::Table;
 use super::top_level::Settings;
-use super::{allow_file, auth_routes, conflicts, keys, merge, sharing};
+use super::{allow_file, auth_routes, conflicts, keys, merge, shared_upstreams, sharing};
 use crate::policy::client::Trust;
 use crate::text::Fault;
 
@@ -37,12 +38,13 @@ impl Settings {
         problems.warnings.extend(auth_routes::risks(&listeners, &apps).into_iter().filter_map(problem));
         for listener in listeners {
             sharing::place_health_paths(&listener, &mut apps);
-            let (faults, risks) = (sharing::faults(&listener, &apps), sharing::risks(&listener, &apps));
+            let faults = sharing::faults(&listener, &apps);
             // With `--app` the proxy would serve that app alone, so what keeps it from sharing is only a warning.
             let of_faults = if tables.hidden_apps.is_empty() { &mut problems.errors } else { &mut problems.warnings };
             of_faults.extend(faults.into_iter().filter_map(problem));
-            problems.warnings.extend(risks.into_iter().filter_map(problem));
         }
+        problems.warnings.extend(shared_upstreams::confine(&mut apps).into_iter().filter_map(problem));
+        tables.apps.iter().zip(&mut apps).for_each(|(table, app)| check_open_upgrades(table, app, &mut problems));
         settings.hidden_apps = apps.split_off(tables.apps.len()).into_iter().map(Arc::new).collect();
         settings.listeners = sharing::listeners(&apps);
         settings.apps = apps.into_iter().map(Arc::new).collect();
@@ -93,6 +95,20 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
         listeners: Vec::new(),
         warnings: Vec::new(),
         printed: reader.finish(),
+    }
+}
+
+/// The key needs a login to be an exception from, which may be another app's.
+fn check_open_upgrades(table: &Table, app: &mut AppSettings, problems: &mut Problems) {
+    let key = &keys::AUTH_OPEN_UPGRADES;
+    let is_confined = app.http.shared_upstream.as_ref().is_some_and(|shared| shared.open.is_some());
+    if app.auth.is_some() || is_confined && !app.open_upgrades.is_empty() {
+        return;
+    }
+    app.printed.insert(key.name, serde_json::Value::Null);
+    if !app.open_upgrades.is_empty() && !table.is_inherited(key) && app.mode == Mode::Http {
+        let remedy = "set auth.users_file, auth.tokens_file or auth.forward, or remove this key";
+        problems.errors.push(table.problem(key, Fault::new("the app has no login, so every upgrade is open", remedy)));
     }
 }
 

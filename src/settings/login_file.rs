@@ -9,9 +9,9 @@ use crate::text::{self, Fault};
 /// Room for more than 10,000 entries.
 pub const MAX_MIB: u64 = 1;
 
-/// The file's text. The error is of the kind `InvalidData` if it is not text.
+/// A byte that is not text spoils only its own line, so that it cannot hold up the removal of a user.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    text::decode_commented(&text::read_file(path, MAX_MIB)?).map_err(|why| io::Error::new(ErrorKind::InvalidData, why))
+    Ok(text::decode_lossy(&text::read_file(path, MAX_MIB)?))
 }
 
 /// The entries, which may have a [`fault`].

@@ -30,6 +30,7 @@ mod outline;
 pub mod print;
 mod problem;
 mod reader;
+mod shared_upstreams;
 mod sharing;
 mod sources;
 mod spelling;

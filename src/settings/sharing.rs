@@ -59,22 +59,6 @@ pub fn place_health_paths(listener: &ListenerSettings, all: &mut [AppSettings]) 
 /// The position of an app, the key to point at, and what is wrong.
 pub type Finding = (usize, &'static KeySpec, Fault);
 
-/// Paths are matched with their letter case, and many apps ignore it. So a login under one path does not guard a program
-/// that a sibling publishes without one.
-pub fn risks(listener: &ListenerSettings, all: &[AppSettings]) -> Vec<Finding> {
-    let ways_in = |index: usize| {
-        all[index].http.public_urls.iter().map(move |site| (&site.name, all[index].upstream.to_string()))
-    };
-    let (guarded, open): (Vec<_>, Vec<_>) = listener.apps.iter().partition(|&&index| all[index].auth.is_some());
-    let open: HashMap<_, _> = open.into_iter().flat_map(|index| ways_in(index).map(move |way| (way, index))).collect();
-    let risk = |index| {
-        let sibling = &all[*ways_in(index).find_map(|way| open.get(&way))?].name;
-        let what = format!("`{sibling}` reaches this upstream with no login, perhaps also as /PATH for /path");
-        Some((index, &*keys::UPSTREAM, Fault::new(what, "make them one app, with auth.open_paths for what is public")))
-    };
-    guarded.into_iter().filter_map(risk).collect()
-}
-
 /// What keeps these apps from sharing the listener.
 pub fn faults(listener: &ListenerSettings, all: &[AppSettings]) -> Vec<Finding> {
     let [first, second, ..] = listener.apps[..] else { return Vec::new() };

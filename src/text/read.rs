@@ -50,11 +50,20 @@ pub fn decode_commented(bytes: &[u8]) -> Result<String, String> {
     decode_checking(bytes, |line| line.split('#').next().unwrap_or_default())
 }
 
-/// `checked_part` picks the part of a line in which an invalid byte is an error.
-fn decode_checking(bytes: &[u8], checked_part: fn(&str) -> &str) -> Result<String, String> {
+/// Like [`decode`], but an invalid byte becomes U+FFFD, for a file whose other lines must still count.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode_lines(bytes).0
+}
+
+fn decode_lines(bytes: &[u8]) -> (String, &'static Encoding, bool) {
     let (text, encoding, has_errors) = unmarked_encoding(bytes).decode(bytes);
     // Files joined with `cat` have a byte order mark at the start of each part.
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{FEFF}', "");
+    (text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{FEFF}', ""), encoding, has_errors)
+}
+
+/// `checked_part` picks the part of a line in which an invalid byte is an error.
+fn decode_checking(bytes: &[u8], checked_part: fn(&str) -> &str) -> Result<String, String> {
+    let (text, encoding, has_errors) = decode_lines(bytes);
     if !has_errors {
         return Ok(text);
     }

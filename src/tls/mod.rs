@@ -16,7 +16,7 @@ pub use files::{TlsFile, TlsFiles};
 pub use identity::Identity;
 pub use pem::{certificates, private_key};
 pub use pin::Pin;
-pub use server::ServerConfigs;
+pub use server::{Protocols, ServerConfigs};
 pub use validity::{Validity, is_clock_unset};
 
 use crate::text::Fault;

@@ -11,6 +11,9 @@ use super::ciphers::{has_aes_instructions, provider};
 use super::client_auth::ClientAuth;
 use super::identity::Identity;
 
+/// The names for ALPN, the preferred one first.
+pub type Protocols = &'static [&'static str];
+
 /// rustls prefers P-384, which takes a second round trip and costs twice as much as X25519. Traefik and browsers send
 /// their key share for X25519, so a client that offers that group gets a configuration with no other.
 pub struct ServerConfigs {
@@ -20,7 +23,7 @@ pub struct ServerConfigs {
 
 impl ServerConfigs {
     /// The session cache is new, so no session outlives the CA that admitted it.
-    pub fn new(identity: &Identity, client_auth: Option<&ClientAuth>, offers_http: bool) -> Self {
+    pub fn new(identity: &Identity, client_auth: Option<&ClientAuth>, protocols: Protocols) -> Self {
         let (has_aes, sessions) = (has_aes_instructions(), ServerSessionMemoryCache::new(64));
         let config = |provider: CryptoProvider| {
             let mut config = ServerConfig::builder_with_provider(Arc::new(provider))
@@ -30,9 +33,7 @@ impl ServerConfigs {
                 .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.certified.clone())));
             config.ignore_client_order = !has_aes;
             config.session_storage = sessions.clone();
-            if offers_http {
-                config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).to_vec();
-            }
+            config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
             Arc::new(config)
         };
         let mut narrow = provider(has_aes);

@@ -14,6 +14,7 @@ mod framing;
 mod headers;
 mod hosts;
 mod https_upstream;
+mod isolation;
 mod json;
 mod large_bodies;
 mod login;

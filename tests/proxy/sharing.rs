@@ -207,13 +207,30 @@ fn apps_that_cannot_share_are_both_named() {
 }
 
 #[test]
-fn check_warns_of_a_clash_that_app_hides_and_of_a_way_round_a_login() {
+fn check_warns_of_a_clash_that_app_hides() {
     let clash = Proxy::prepare(&format!("{TWO_APPS}public_url = 'https://wiki.example.org'"));
     for app in ["wiki", "api"] {
         run(&mut clash.command(&["check", "--strict", "--app", app])).fails(1, &["both have wiki.example.org"]);
     }
-    let twice = Proxy::prepare(&format!("{}{API_URL}\nauth.users_file = 'users'", TWO_APPS.replace(":2'", ":1'")));
-    run(&mut twice.command(&["check", "--strict"])).fails(1, &["`wiki` reaches this upstream with no login"]);
+}
+
+#[tokio::test]
+async fn no_letter_case_or_stripped_prefix_leads_to_another_apps_path() {
+    let app = App::start(false);
+    let (listen, upstream) = (free_address(), app.raw.address);
+    let table = |name, path, keys| {
+        format!("[apps.{name}]\nupstream = '{upstream}'\npublic_url = 'https://{HOST}{path}'\n{keys}\n")
+    };
+    let apps = [table("root", "", ""), table("admin", "/admin", ""), table("z", "/z", "strip_prefix = true")].concat();
+    let _proxy = Proxy::start(&format!("allow = '127.0.0.1'\n[defaults]\nlisten = '{listen}'\n{apps}")).await;
+    let mut client = Client::over(connect(NODE, listen).await, false).await.unwrap();
+    for path in ["/ADMIN", "/Admin/x", "/z//x/admin", "/z/%2Fx/admin", "/z/\\x/admin"] {
+        client.get(path, &[]).await.is_refusal(400, "ambiguous_path");
+    }
+    for (path, target) in [("/admin/X", "/admin/X"), ("/OTHER", "/OTHER"), ("/z/x//y", "/x//y")] {
+        client.get(path, &[]).await;
+        assert_eq!(app.take_seen().await.target, target);
+    }
 }
 
 #[test]

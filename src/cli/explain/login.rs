@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use http::StatusCode;
 use http::header::{AUTHORIZATION, HeaderMap};
 
 use crate::policy::login::entries::Kind;
@@ -15,6 +16,8 @@ pub enum Judged<'h, 'r> {
     Admitted(Authorized<'h, 'r>, Pass),
     /// Why only the running proxy could tell, and the fields that it would send to the service.
     Undecided(String, HeaderMap),
+    /// The proxy responds by itself, with this status and for this reason.
+    Answered(StatusCode, &'static str),
 }
 
 pub fn judge<'h, 'r>(request: Unproven<'h, 'r>, auth: &AuthSettings) -> Result<Judged<'h, 'r>, Refusal> {
@@ -30,6 +33,7 @@ pub fn judge<'h, 'r>(request: Unproven<'h, 'r>, auth: &AuthSettings) -> Result<J
             let url = auth.forward.iter().map(|forward| forward.url.to_string()).collect::<String>();
             return Ok(Judged::Undecided(format!("{url} is asked, and only a 2xx admits"), question.headers));
         }
+        Ok(Step::Respond(response, reason)) => return Ok(Judged::Answered(response.status(), reason)),
         Err(refusal) => Err(refusal),
     };
     match (granted, &files) {

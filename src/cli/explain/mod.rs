@@ -17,6 +17,7 @@ use super::source::SettingsArgs;
 use crate::policy::client::Caller;
 use crate::policy::fields::title_case;
 use crate::policy::host::Authority;
+use crate::policy::login::credentials::mask_tokens;
 use crate::policy::peers::{NetSet, Peer};
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{self, Decision};
@@ -73,7 +74,7 @@ struct ExplainReport {
     /// Why a shared listener chooses that app.
     chosen_because: Option<String>,
     peer: String,
-    /// `forwarded`, `answered` (`health_path`), `refused` (with a status), `closed` (no reply), or `undecided` if
+    /// `forwarded`, `answered` (by the proxy itself), `refused` (with a status), `closed` (no reply), or `undecided` if
     /// only the running proxy could judge the login.
     verdict: &'static str,
     /// The allow-list entry that admits the peer. `rule_key` names the key that holds it.
@@ -183,7 +184,7 @@ fn explain_request(
     head.headers.entry(header::HOST).or_insert(default_host.parse().map_err(|_| Refusal::BadHost)?);
     let length = parse_as_hyper_would(&mut head)?;
     let (app, why) = listener::route(apps, &request::inspect(&mut head, length, caller)?)?;
-    (report.app, report.chosen_because) = (Some(app.name.clone()), why);
+    (report.app, report.chosen_because) = (Some(app.name.clone()), why.map(masked));
     (report.rule, report.rule_key) = (None, None);
     let permit = settings.allow_list(app, filed).admit(caller.permit.peer()).ok_or(Refusal::PeerNotAllowed)?;
     (report.rule, report.rule_key) = (Some(permit.rule().to_string()), Some(permit.key()));
@@ -199,6 +200,11 @@ fn explain_request(
         Decision::Forward(authorized) => (authorized, None),
         Decision::Login(request) => match login::judge(request, auth.ok_or(Refusal::LoginRequired)?)? {
             Judged::Admitted(authorized, pass) => (authorized, Some(pass)),
+            Judged::Answered(status, reason) => {
+                (report.verdict, report.status, report.reason) = ("answered", Some(status.as_u16()), Some(reason));
+                report.message = format!("{status}: the proxy answers this request itself ({reason})");
+                return Ok(());
+            }
             Judged::Undecided(why, mut for_service) => {
                 login::strip(&mut for_service, settings, app);
                 (report.verdict, report.message, report.service_headers) = ("undecided", why, listed(&for_service));
@@ -216,12 +222,17 @@ fn explain_request(
     report.removed = removed.map(|name| title_case(name.as_str())).collect();
     report.headers = listed(&head.headers);
     report.client = Some(forward.client.ip());
-    report.message = format!("{} {} goes to {}", head.method, head.uri, app.upstream);
+    report.message = masked(format!("{} {} goes to {}", head.method, head.uri, app.upstream));
     Ok(())
 }
 
 fn shown(value: &HeaderValue) -> String {
-    String::from_utf8_lossy(value.as_bytes()).into_owned()
+    masked(String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
+
+/// The report may be pasted somewhere, and a URL may hold a token.
+fn masked(text: String) -> String {
+    mask_tokens(&text).unwrap_or(text)
 }
 
 fn listed(headers: &HeaderMap) -> Vec<(String, String)> {
@@ -276,7 +287,9 @@ fn render(report: &ExplainReport) -> String {
     }
     match (report.admitted_by, &report.user) {
         (Some(proof), Some(user)) => lines.push(format!("  login    {user}, by a {proof}")),
-        (Some(_), None) => lines.push("  login    none is needed, since the path is in auth.open_paths".into()),
+        (Some(_), None) => {
+            lines.push("  login    none is needed, since the path is in auth.open_paths or auth.open_upgrades".into())
+        }
         _ => {}
     }
     if !report.removed.is_empty() {

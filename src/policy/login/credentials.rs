@@ -63,9 +63,13 @@ pub fn basic(headers: &HeaderMap) -> Option<Basic> {
     tokens(headers, &AUTHORIZATION).find_map(Basic::parse)
 }
 
-/// Whether the request has anything that a browser sends by itself.
-pub fn has_ambient(headers: &HeaderMap) -> bool {
-    headers.contains_key(COOKIE) || tokens(headers, &AUTHORIZATION).any(|one| after_scheme(one, "bearer").is_none())
+/// Whether a bearer token is the request's only credential. A browser never sends one by itself, as it does a cookie, a
+/// password or its own address.
+pub fn has_only_bearer(headers: &HeaderMap) -> bool {
+    let mut credentials = tokens(headers, &AUTHORIZATION).peekable();
+    credentials.peek().is_some()
+        && credentials.all(|one| after_scheme(one, "bearer").is_some())
+        && !headers.contains_key(COOKIE)
 }
 
 /// Removes the cookies and tokens of every app, and Basic credentials for which `is_our_user` holds.

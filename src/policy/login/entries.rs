@@ -110,6 +110,12 @@ fn parse_entry(kind: Kind, line: &str, counts: &HashMap<&str, usize>) -> Result<
     let Some((name, rest)) = split_line(line) else {
         return Err(Fault::new("this line is not NAME:HASH", format!("remove it, and use `doorstep {noun} add`")));
     };
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Fault::new(
+            "the name on this line is not UTF-8 text",
+            "save the file as UTF-8, or remove the line",
+        ));
+    }
     if counts[name] > 1 {
         return Err(Fault::new(format!("the {noun} `{name}` is on several lines"), "keep one of them"));
     }

@@ -9,7 +9,9 @@ use super::grant::{Grant, Proof, REMOTE_USER};
 use super::private::keep_from_shared_caches;
 use crate::policy::accept::accepts_html;
 use crate::policy::client::Client;
-use crate::policy::fields::{HeaderFilter, is_hop_by_hop, is_login_field, named_by_connection};
+use crate::policy::fields::{
+    HeaderFilter, NamePattern, is_hop_by_hop, is_hyphenated, is_login_field, is_ours, named_by_connection,
+};
 use crate::policy::host::{Site, split_url};
 
 /// Where services other than Authelia and tinyauth name the user.
@@ -22,15 +24,28 @@ pub struct Question {
     pub headers: HeaderMap,
     /// The URL to come back to, if a browser is opening a page.
     page: Option<String>,
+    copy_headers: Vec<NamePattern>,
 }
 
 impl Question {
     /// `target` is the path and query as the visitor sent them to `site`.
-    pub fn new(method: &Method, site: &Site, target: &str, fields: &HeaderMap, client: Client) -> Self {
+    pub fn new(
+        method: &Method,
+        site: &Site,
+        target: &str,
+        fields: &HeaderMap,
+        client: Client,
+        copy_headers: &[NamePattern],
+    ) -> Self {
         let mut headers = fields.clone();
         // As from a peer that is not trusted, so that `pass_headers` lets nothing through to the service.
-        HeaderFilter { pass_headers: &[], strip_headers: &[] }.clean_trailers(&mut headers);
-        let unfit: Vec<_> = headers.keys().filter(|name| is_unfit(name.as_str())).cloned().collect();
+        HeaderFilter { pass_headers: &[], strip_headers: &[] }.remove_untrusted(&mut headers);
+        // A service may repeat a field that it was sent. It needs the visitor's credentials all the same.
+        let is_copied = |name: &str| {
+            !matches!(name, "authorization" | "cookie") && copy_headers.iter().any(|pattern| pattern.matches(name))
+        };
+        let is_removed = |name: &&HeaderName| is_about_body(name.as_str()) || is_copied(name.as_str());
+        let unfit: Vec<_> = headers.keys().filter(is_removed).cloned().collect();
         for name in unfit.into_iter().chain(named_by_connection(fields)) {
             headers.remove(name);
         }
@@ -53,7 +68,7 @@ impl Question {
         let is_page = matches!(*method, Method::GET | Method::HEAD)
             && accepts_html(fields)
             && !fields.contains_key(header::UPGRADE);
-        Self { headers, page: is_page.then_some(url) }
+        Self { headers, page: is_page.then_some(url), copy_headers: copy_headers.to_vec() }
     }
 
     /// Whether this answer would send a browser to sign in at the very page that it is being refused.
@@ -72,7 +87,7 @@ impl Question {
             answer.headers.remove(name);
         }
         if answer.status.is_success() {
-            return Some(grant(&answer.headers));
+            return Some(grant(&answer.headers, &self.copy_headers));
         }
         let signin = signin_url.zip(self.page.as_ref()).filter(|_| answer.status == StatusCode::UNAUTHORIZED);
         if let Some(Ok(location)) = signin.map(|(url, page)| with_return_url(url, page).try_into()) {
@@ -92,16 +107,17 @@ fn host_and_path(url: &str) -> (Option<String>, &[u8]) {
     (Some(Site::new(scheme, authority, "").host().to_owned()), if path.is_empty() { b"/" } else { path })
 }
 
-/// Fields about a body that is not sent, and those from which some service takes the original request.
-fn is_unfit(name: &str) -> bool {
+/// The service is sent no body.
+fn is_about_body(name: &str) -> bool {
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    ["content-", "x-original-", "x-envoy-"].iter().any(|start| name.starts_with(start))
-        || matches!(&*name, "expect" | "trailer" | "x-http-method-override" | "x-http-method" | "x-method-override")
+    name.starts_with("content-") || matches!(&*name, "expect" | "trailer")
 }
 
-fn grant(answer: &HeaderMap) -> Grant {
+fn grant(answer: &HeaderMap, copy_headers: &[NamePattern]) -> Grant {
     let is_identity = |name: &HeaderName| {
-        is_login_field(name.as_str()) && name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        let name = name.as_str();
+        is_login_field(name) && is_hyphenated(name)
+            || copy_headers.iter().any(|pattern| pattern.matches(name)) && !is_ours(name)
     };
     let identity = answer.iter().filter(|(name, _)| is_identity(name) && **name != REMOTE_USER);
     let mut users = std::iter::once(REMOTE_USER.as_str()).chain(OTHER_USER_FIELDS).filter_map(|name| answer.get(name));

@@ -1,4 +1,4 @@
-//! Leave to pass the login, and what that changes in the request and its response.
+//! Proof that a request passed the login, and what that changes in the request and its response.
 
 use http::header::{ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};

@@ -13,6 +13,7 @@ mod private;
 mod roster;
 mod rules;
 pub(super) mod session;
+pub mod trust_probe;
 
 pub use account::Account;
 pub use grant::{Grant, Pass, Proof};

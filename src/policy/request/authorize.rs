@@ -1,13 +1,15 @@
 //! Whether an app's rules admit a request, and who the client is.
 
-use http::header::HeaderValue;
+use http::Version;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use super::inspect::Inspected;
 use super::scan::{Lines, Scan};
+use crate::policy::admission::Admission;
 use crate::policy::client::{Caller, Client, Trust};
-use crate::policy::fields::X_FORWARDED_FOR;
+use crate::policy::fields::{METHOD_OVERRIDES, X_FORWARDED_FOR, has_token, tokens};
 use crate::policy::host::{Authority, Scheme, Site, is_plain_path, parse_port};
-use crate::policy::login::{LoginRules, origin};
+use crate::policy::login::{LoginRules, Pass, origin};
 use crate::policy::refusal::Refusal;
 use crate::policy::rules::HttpRules;
 
@@ -29,6 +31,31 @@ pub struct Authorized<'h, 'r> {
     pub(super) site: Option<&'r Site>,
     pub(super) client: Client,
     pub(super) is_trusted: bool,
+    /// The protocols that the app may switch to.
+    pub(super) upgrade: Option<HeaderValue>,
+    /// If the app left the body unread, it could take it for a request that no check has seen.
+    pub(super) distrusts_body: bool,
+}
+
+impl Authorized<'_, '_> {
+    /// `pass` is how the request passed the app's login, if there is one.
+    pub fn admission(&self, pass: Option<&Pass>) -> Admission {
+        let host = self.site.map_or(self.request.host.name, |site| &site.name);
+        Admission::new(host, self.request.path(), self.upgrade.is_some(), pass)
+    }
+
+    /// For a request that was admitted by its path. Some frameworks cut `X-Forwarded-Prefix` off that path.
+    pub(super) fn drop_foreign_prefix(&mut self) {
+        self.claims.prefix.take_if(|prefix| self.site.is_none_or(|site| site.path.as_bytes() != *prefix));
+    }
+
+    /// For a request that passes without a login, so that it reaches its path and nothing else.
+    pub(super) fn confine_to_path(&mut self) {
+        self.drop_foreign_prefix();
+        self.distrusts_body = true;
+        let is_stripped = |name: &&str| !self.rules.pass_headers.iter().any(|pattern| pattern.matches(name));
+        self.scan.stripped.extend(METHOD_OVERRIDES.into_iter().filter(is_stripped).map(HeaderName::from_static));
+    }
 }
 
 /// It yields its [`Authorized`] only for a grant. `login.rs` has the steps.
@@ -58,7 +85,13 @@ pub fn authorize<'h, 'r>(
     } else {
         let pick = |authority| Site::pick(&rules.public_urls, authority, claims.scheme);
         let site = pick(host).or_else(|| pick(Authority::parse(claims.host?)?)).ok_or(Refusal::WrongHost)?;
-        Some(site_to_strip(site, head.uri.path(), rules)?)
+        Some(site)
+    };
+    let path = head.uri.path();
+    // With `strip_prefix`, the path chooses among the entries of `public_url` that have this host name.
+    let (site, upstream_path) = match site.map(|site| rules.strip(&site.name, path)).transpose()?.flatten() {
+        Some((by_path, rest)) => (site.filter(|site| site.path == by_path.path).or(Some(by_path)), rest),
+        None => (site, path),
     };
     if rules.max_body_size.zip(length).is_some_and(|(limit, length)| length > limit) {
         return Err(Refusal::BodyTooLarge);
@@ -71,18 +104,29 @@ pub fn authorize<'h, 'r>(
         Lines::Many => trust.client(caller, head.headers.get_all(&X_FORWARDED_FOR).iter().map(HeaderValue::as_bytes)),
         lines => trust.client(caller, lines.only().into_iter()),
     };
-    let request = Authorized { request, rules, scan, claims, site, client, is_trusted };
+    let may_upgrade = scan.has_connection && head.version == Version::HTTP_11;
+    let upgrade = if may_upgrade { offered_upgrade(&head.headers) } else { None };
+    let mut request =
+        Authorized { request, rules, scan, claims, site, client, is_trusted, upgrade, distrusts_body: false };
+    if let Some(shared) = &rules.shared_upstream {
+        shared.check(site.map_or("", |site| &site.name), path, upstream_path, request.upgrade.is_some())?;
+        if shared.open.is_some() { request.confine_to_path() } else { request.drop_foreign_prefix() }
+    }
     Ok(match login {
         None => Decision::Forward(request),
         Some(login) => Decision::Login(Unproven { request, login }),
     })
 }
 
-/// With `strip_prefix`, the path chooses among the entries of `public_url` that have the host of `site`.
-fn site_to_strip<'r>(site: &'r Site, path: &str, rules: &'r HttpRules) -> Result<&'r Site, Refusal> {
-    let Some(sites) = &rules.stripped_sites else { return Ok(site) };
-    let by_path = &rules.public_urls[sites.find(&site.name, path)?];
-    Ok(if by_path.path == site.path { site } else { by_path })
+/// The offered protocols, less those that would carry HTTP past our rewriting.
+fn offered_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
+    has_token(headers, &header::CONNECTION, "upgrade").then_some(())?;
+    let carries_http = |protocol: &[u8]| {
+        let name = protocol.split(|byte| b"/ \t".contains(byte)).next().unwrap_or_default().to_ascii_lowercase();
+        matches!(&name[..], b"h2" | b"http" | b"tls") || name.starts_with(b"h2c")
+    };
+    let protocols: Vec<_> = tokens(headers, &header::UPGRADE).filter(|protocol| !carries_http(protocol)).collect();
+    HeaderValue::try_from(protocols.join(&b", "[..])).ok().filter(|value| !value.is_empty())
 }
 
 fn is_allowed_origin(origin: Lines<'_>, rules: &HttpRules) -> bool {

@@ -12,7 +12,7 @@ use super::authorize::Authorized;
 use super::inspect::Inspected;
 use super::scan::{Lines, Scan};
 use crate::policy::client::Client;
-use crate::policy::fields::{self, LoginFields, has_token, tokens};
+use crate::policy::fields::{self, LoginFields, has_token};
 use crate::policy::host::{Authority, Scheme, Site};
 use crate::policy::rules::HttpRules;
 use crate::policy::translate::urls_to_upstream;
@@ -30,6 +30,8 @@ pub struct Forward<'r> {
     pub upgrade: Option<HeaderValue>,
     /// The request says `Connection: close`.
     pub is_last: bool,
+    /// The app is told `Connection: close`, and its connection serves no other request.
+    pub closes_app_connection: bool,
     pub stripped_logins: LoginFields,
 }
 
@@ -57,8 +59,8 @@ impl<'r> Rewrite<'r> {
 }
 
 pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
-    let Authorized { request, rules, scan, claims, site, client, is_trusted } = authorized;
-    let Inspected { head, caller, host: asked, .. } = request;
+    let Authorized { request, rules, scan, claims, site, client, is_trusted, upgrade, distrusts_body } = authorized;
+    let Inspected { head, caller, host: asked, length } = request;
     let is_peer_local = caller.permit.peer().ip().is_loopback();
     let scheme = claims.public_scheme(site, caller);
     let public = match site {
@@ -99,8 +101,11 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
         edits.set(&header::FORWARDED, Lines::None, Some(forwarded(client, host, scheme).as_bytes()));
     }
 
-    let may_upgrade = scan.has_connection && head.version == Version::HTTP_11;
-    let upgrade = if may_upgrade { offered_upgrade(&head.headers) } else { None };
+    let closes_app_connection = distrusts_body && length != Some(0);
+    let upgrade = upgrade.filter(|_| !closes_app_connection);
+    if closes_app_connection {
+        edits.set(&header::CONNECTION, Lines::None, Some(b"close"));
+    }
     if let Some(protocols) = &upgrade {
         edits.set(&header::CONNECTION, Lines::None, Some(b"Upgrade"));
         edits.set(&header::UPGRADE, Lines::None, Some(protocols.as_bytes()));
@@ -117,7 +122,16 @@ pub fn rewrite<'r>(authorized: Authorized<'_, 'r>) -> Rewrite<'r> {
         edits,
         stripped,
         prefix_length: prefix.map_or(0, <[u8]>::len),
-        forward: Forward { client, is_client_named, site, origin_site, upgrade, is_last, stripped_logins },
+        forward: Forward {
+            client,
+            is_client_named,
+            site,
+            origin_site,
+            upgrade,
+            is_last,
+            closes_app_connection,
+            stripped_logins,
+        },
     }
 }
 
@@ -145,17 +159,6 @@ fn translate_urls(headers: &HeaderMap, scan: &Scan<'_>, rules: &HttpRules, upstr
             edits.set(name, lines, Some(&translated));
         }
     }
-}
-
-/// The offered protocols, less those that would carry HTTP past our rewriting.
-fn offered_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
-    has_token(headers, &header::CONNECTION, "upgrade").then_some(())?;
-    let carries_http = |protocol: &[u8]| {
-        let name = protocol.split(|byte| b"/ \t".contains(byte)).next().unwrap_or_default().to_ascii_lowercase();
-        matches!(&name[..], b"h2" | b"http" | b"tls") || name.starts_with(b"h2c")
-    };
-    let protocols: Vec<_> = tokens(headers, &header::UPGRADE).filter(|protocol| !carries_http(protocol)).collect();
-    HeaderValue::try_from(protocols.join(&b", "[..])).ok().filter(|value| !value.is_empty())
 }
 
 /// An element of RFC 7239.

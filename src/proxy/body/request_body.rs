@@ -7,13 +7,14 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 
 use super::backlog::Chunk;
 use super::upload::Upload;
 use crate::policy::refusal::Refusal;
 use crate::proxy::budget::Lease;
+use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::settings::AppSettings;
 use crate::sync::lock;
@@ -26,7 +27,7 @@ const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct RequestBody(Option<Box<IncomingUpload>>);
 
 struct IncomingUpload {
-    incoming: Incoming,
+    incoming: PeerBody,
     app: Arc<AppSettings>,
     upload: Arc<Upload>,
     work: Work,
@@ -38,7 +39,7 @@ struct IncomingUpload {
 
 impl RequestBody {
     pub(in crate::proxy) fn new(
-        incoming: Incoming,
+        incoming: PeerBody,
         app: Arc<AppSettings>,
         lease: Arc<Lease>,
         work: Work,

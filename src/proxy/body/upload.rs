@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hyper::body::Incoming;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::backlog::Backlog;
 use crate::policy::refusal::Refusal;
 use crate::proxy::budget::{Direction, Lease};
+use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::sync::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub struct Upload {
     ended: Notify,
     /// hyper's own handle on a relayed body. Dropping it before the response is written would make hyper's server add
     /// `Connection: close`, and dropping it afterwards is what makes that server finish.
-    unread_in_hyper: Mutex<Option<Incoming>>,
+    unread_in_hyper: Mutex<Option<PeerBody>>,
 }
 
 impl Upload {
@@ -84,7 +84,7 @@ impl Upload {
         self.is_relayed.load(Acquire)
     }
 
-    pub(super) fn keep_until_done(&self, incoming: Incoming) {
+    pub(super) fn keep_until_done(&self, incoming: PeerBody) {
         *lock(&self.unread_in_hyper) = Some(incoming);
     }
 

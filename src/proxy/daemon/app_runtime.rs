@@ -32,6 +32,7 @@ pub fn snapshot(
         unavailable_page: files.page(app),
         share,
         stats,
+        requests: previous.map(|old| old.requests.clone()).unwrap_or_default(),
         access_log: settings.access_log,
         // After a reload, `Logins::equip` replaces these two.
         login: previous.and_then(|old| old.login.clone()),

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use super::app_runtime;
 use super::desired::{Desired, OnFailure};
 use super::listener_runtime::ListenerRuntime;
 use super::loaded::Loaded;
-use super::logins;
 use super::state::Daemon;
+use super::{app_runtime, guard_changes};
 use crate::proxy::budget::Limits;
 use crate::settings::{AppSettings, notices};
 use crate::sys::interfaces::Interfaces;
@@ -39,7 +38,7 @@ impl Daemon {
         let served: Vec<_> = served.collect();
         let plan = self.listeners.plan(Desired::resolve(&settings, &served, interfaces.as_ref()), OnFailure::Abort)?;
 
-        let stricter = logins::stricter_shares(&self.apps, &apps);
+        guard_changes::review_requests(&self.settings, &settings, &apps);
         self.logins.commit(logins, &settings, &apps);
         (self.settings, self.apps, self.served, self.interfaces) = (settings, apps, served, interfaces);
         self.app_files = app_files;
@@ -57,7 +56,6 @@ impl Daemon {
         self.set_budget(max_memory, plan.socket_count());
         self.listeners.commit(plan, &self.settings, &self.served).await;
         self.review_connections(removed);
-        self.budget.revoke(|share, _| stricter.contains(&share));
         systemd::ready(&self.listeners.summary());
         Ok(())
     }

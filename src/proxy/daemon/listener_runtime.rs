@@ -11,8 +11,8 @@ use super::followed::{Check, Followed};
 use crate::control::status::TlsStatus;
 use crate::policy::peers::NetSet;
 use crate::proxy::snapshot::{App, Listener, ServerTls};
-use crate::settings::{Fault, ListenerSettings, Mode, Settings};
-use crate::tls::{ClientAuth, Identity, TlsFiles};
+use crate::settings::{Fault, ListenerSettings, Settings};
+use crate::tls::{ClientAuth, Identity, Protocols, TlsFiles};
 
 const REMIND: Duration = Duration::from_secs(24 * 3600);
 
@@ -36,13 +36,13 @@ pub struct LoadedTls {
 
 impl LoadedTls {
     /// It blocks.
-    pub fn load(files: &TlsFiles, mode: Mode, changed: &Arc<Notify>) -> Result<Self, Fault> {
+    pub fn load(files: &TlsFiles, protocols: Protocols, changed: &Arc<Notify>) -> Result<Self, Fault> {
         let (for_pair, for_ca) = (files.clone(), files.clone());
         let load_pair = move || Identity::load(&for_pair).map_err(|(_, fault)| fault);
         let pair = Followed::new(vec![files.cert.clone(), files.key.clone()], changed, load_pair);
         let client_ca =
             Followed::new(Vec::from_iter(files.client_ca.clone()), changed, move || ClientAuth::load(&for_ca));
-        let server = ServerTls::new(pair.load()?, client_ca.load()?, mode);
+        let server = ServerTls::new(pair.load()?, client_ca.load()?, protocols);
         Ok(Self { files: FollowedTls { pair, client_ca }, server })
     }
 }
@@ -107,7 +107,7 @@ impl ListenerRuntime {
             return false;
         }
         let identity = identity.unwrap_or_else(|| tls.identity.clone());
-        let tls = ServerTls::new(identity, client_auth.unwrap_or_else(|| tls.client_auth.clone()), self.listener.mode);
+        let tls = ServerTls::new(identity, client_auth.unwrap_or_else(|| tls.client_auth.clone()), tls.protocols);
         Arc::make_mut(&mut self.listener).tls = Some(tls);
         self.warned = None;
         true

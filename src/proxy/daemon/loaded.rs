@@ -11,9 +11,10 @@ use super::followed::Followed;
 use super::listener_runtime::LoadedTls;
 use super::logins::LoadedLogins;
 use crate::policy::peers::NetSet;
-use crate::settings::{ListenerSettings, Settings};
+use crate::settings::{ListenerSettings, Mode, Settings};
 use crate::sys::interfaces::Interfaces;
 use crate::sys::memory;
+use crate::tls::Protocols;
 
 pub struct Loaded {
     pub settings: Arc<Settings>,
@@ -33,7 +34,7 @@ impl Loaded {
     pub fn read(settings: Arc<Settings>, running: Option<&Settings>, changed: &Arc<Notify>) -> Result<Self, String> {
         let load_tls = |listener: &ListenerSettings| {
             let app = &settings.apps[listener.apps[0]];
-            app.tls.as_ref().map(|files| LoadedTls::load(files, app.mode, changed)).transpose()
+            app.tls.as_ref().map(|files| LoadedTls::load(files, protocols(&settings, listener), changed)).transpose()
         };
         let tls =
             settings.listeners.iter().map(load_tls).collect::<Result<_, _>>().map_err(|fault| fault.to_string())?;
@@ -45,5 +46,18 @@ impl Loaded {
         let interfaces = interfaces.map_err(|error| format!("cannot list the network interfaces: {error}"))?;
         let max_memory = settings.max_memory.unwrap_or_else(memory::default_limit);
         Ok(Self { settings, allow_file, tls, app_files, logins, interfaces, max_memory })
+    }
+}
+
+/// Over HTTP/2 Traefik puts all visitors on one connection, which one of them could end for all. So it is preferred only
+/// where an app needs it.
+fn protocols(settings: &Settings, listener: &ListenerSettings) -> Protocols {
+    let mut apps = settings.apps_of(listener);
+    if apps.clone().any(|app| app.mode == Mode::Tcp) {
+        &[]
+    } else if apps.any(|app| app.upstream.is_h2c) {
+        &["h2", "http/1.1", "http/1.0"]
+    } else {
+        &["http/1.1", "h2", "http/1.0"]
     }
 }

@@ -1,6 +1,6 @@
 //! The apps' logins over reloads and changes of their files.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,12 +8,13 @@ use tokio::sync::Notify;
 use tracing::info;
 
 use super::followed::Check;
+use super::guard_changes::count_work;
 use super::login_files::{KINDS, LoginFiles};
 use crate::control::status::{AuthFileStatus, AuthStatus};
 use crate::policy::login::entries::Kind;
 use crate::proxy::login::{GuessQueue, Login, Secrets, Service, Sessions};
 use crate::proxy::snapshot::App;
-use crate::settings::{AppSettings, AuthSettings, ForwardAuth, HostGroups, Settings};
+use crate::settings::{AppSettings, ForwardAuth, HostGroups, Settings};
 use crate::tls::client::ServerTrust;
 
 /// What the logins need from the disk.
@@ -60,7 +61,7 @@ impl Logins {
             if let Some(previous) = old.get(app.name()) {
                 self.check_swap(&previous.settings, &app.settings, loaded)?;
             }
-            let connect = |forward| Service::new(forward, loaded.trust(forward), &app.share);
+            let connect = |forward| Service::new(forward, &app.settings, loaded.trust(forward), &app.share);
             app.login = Some(Arc::new(Login {
                 sessions: kept.map_or_else(Sessions::new, Ok)?,
                 guesses: self.guesses.clone(),
@@ -107,10 +108,11 @@ impl Logins {
     fn set_entries(&self, apps: &[Arc<App>]) {
         for (app, login) in apps.iter().filter_map(|app| Some((app, app.login.as_ref()?))) {
             let files = KINDS.into_iter().filter_map(|kind| self.files.get(kind, &app.settings));
-            let ended = login.sessions.set_entries(files.flat_map(|file| file.entries()));
+            login.sessions.set_entries(files.flat_map(|file| file.entries()));
+            let roster = login.sessions.roster();
+            let ended = app.requests.retain(|work| work.serial.is_none_or(|serial| roster.account(serial).is_some()));
             if ended > 0 {
-                let work = if ended == 1 { "request or tunnel" } else { "requests and tunnels" };
-                info!(app = app.name(), "cut {ended} {work} of removed or changed users and tokens");
+                info!(app = app.name(), "cut {} of removed or changed users and tokens", count_work(ended));
             }
         }
     }
@@ -133,20 +135,4 @@ impl Logins {
             admitted: login.sessions.admitted(),
         })
     }
-}
-
-/// The shares of the apps whose new login might not have admitted their work in flight, which has no account to judge.
-pub fn stricter_shares(old: &[Arc<App>], new: &[Arc<App>]) -> HashSet<usize> {
-    let is_stricter = |old: Option<&AuthSettings>, new: &AuthSettings| {
-        old.is_none_or(|old| {
-            let has_lost_service =
-                old.forward.as_ref().is_some_and(|old| new.forward.as_ref().is_none_or(|new| new.url != old.url));
-            has_lost_service || old.open_paths.iter().any(|path| !new.open_paths.contains(path))
-        })
-    };
-    let old: HashMap<_, _> = old.iter().map(|app| (app.name(), app.settings.auth.as_ref())).collect();
-    let is_affected = |app: &&Arc<App>| {
-        old.get(app.name()).zip(app.settings.auth.as_ref()).is_some_and(|(old, new)| is_stricter(*old, new))
-    };
-    new.iter().filter(is_affected).map(|app| app.share.id()).collect()
 }

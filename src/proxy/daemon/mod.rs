@@ -12,6 +12,7 @@ mod command;
 mod control_server;
 mod desired;
 mod followed;
+mod guard_changes;
 pub(super) mod lane;
 mod listener_runtime;
 mod listeners;

@@ -7,6 +7,7 @@ use tracing::{error, info, warn};
 
 use super::command::DaemonCommand;
 use super::followed::READ_LIMIT;
+use super::guard_changes;
 use super::loaded::Loaded;
 use super::state::{Daemon, Reloading};
 use crate::control::status::ReloadReport;
@@ -90,7 +91,11 @@ impl Daemon {
     pub(super) async fn finish_reload(&mut self, mut report: ReloadReport, loaded: Option<Loaded>) {
         self.follow_files().await;
         if let Some(loaded) = loaded {
-            report.errors.extend(self.apply(loaded).await.err().map(Notice::from));
+            let losses = guard_changes::lost_logins(&self.settings, &loaded.settings);
+            match self.apply(loaded).await {
+                Ok(()) => report.warnings.extend(losses.into_iter().inspect(|loss| warn!("{loss}")).map(Notice::from)),
+                Err(why) => report.errors.push(why.into()),
+            }
         }
         self.record(&mut report);
         let Some(Reloading { callers, next, .. }) = self.reloading.take() else { return };

@@ -3,8 +3,11 @@
 //!
 //! Needed by `an_http2_head_that_never_ends_is_closed`.
 
+use super::small_frames::SMALL_FRAME;
+
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
+const DATA: u8 = 0x0;
 const HEADERS: u8 = 0x1;
 const CONTINUATION: u8 = 0x9;
 const END_HEADERS: u8 = 0x4;
@@ -20,6 +23,8 @@ pub struct Frames {
     /// How many streams the peer has opened, and the id of the latest. The count wraps.
     streams: (u32, u32),
     longest: usize,
+    /// The small DATA frames since this was last reset.
+    pub small_frames: usize,
 }
 
 impl Default for Frames {
@@ -33,6 +38,7 @@ impl Default for Frames {
             expects_continuation: false,
             streams: (0, 0),
             longest: 0,
+            small_frames: 0,
         }
     }
 }
@@ -55,6 +61,7 @@ impl Frames {
             }
             self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
             self.longest = self.longest.max(self.payload_left);
+            self.small_frames += usize::from(kind == DATA && self.payload_left < SMALL_FRAME);
             self.is_in_head_frame = matches!(kind, HEADERS | CONTINUATION);
             self.expects_continuation = self.is_in_head_frame && flags & END_HEADERS == 0;
             self.header_length = 0;

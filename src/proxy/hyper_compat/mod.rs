@@ -14,5 +14,6 @@ pub mod raw_query;
 pub(super) mod read_budget;
 pub(super) mod retry_copy;
 pub(super) mod shared_io;
+pub(super) mod small_frames;
 pub(super) mod socket_task;
 pub(super) mod stream_tasks;

@@ -2,11 +2,12 @@
 
 mod guess_queue;
 mod service;
+pub(crate) mod service_probe;
 mod sessions;
 mod snapshot;
 mod waiting_room;
 
 pub use guess_queue::GuessQueue;
-pub use service::{Answer, Service};
-pub use sessions::{InFlight, Sessions};
+pub use service::{Answer, Service, ServiceError};
+pub use sessions::Sessions;
 pub use snapshot::{Login, Secrets};

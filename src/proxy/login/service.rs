@@ -2,28 +2,36 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
-use http::header::{CONTENT_LENGTH, HOST, HeaderMap};
+use http::header::{CONTENT_LENGTH, HeaderMap};
 use http::response::Parts;
-use http::{Request, StatusCode, Uri, Version};
+use http::{StatusCode, Version};
 use tokio::time::timeout;
 
+use super::service_probe::Endpoint;
 use crate::policy::MAX_HEAD_BYTES;
+use crate::policy::refusal::Refusal;
 use crate::proxy::body::RequestBody;
 use crate::proxy::budget::{Charge, Cost, Share, cost};
-use crate::proxy::upstream::{AppTls, Cause, Connection, Failure, Pool, connector};
-use crate::settings::ForwardAuth;
+use crate::proxy::upstream::{Cause, Connection, Failure, Pool};
+use crate::settings::{AppSettings, ForwardAuth};
 use crate::sync::lock;
-use crate::tls::client::{ServerTrust, server_name};
+use crate::tls::client::ServerTrust;
 
+/// How long one check of Traefik's trust covers new connections, so that a burst of them needs only one.
+const TRUST_CHECK_LIFETIME: Duration = Duration::from_secs(1);
 /// Room for a login page. A refusal is held whole, so that a service which stalls never leaves half an answer.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
 pub struct Service {
     pub settings: ForwardAuth,
     pub pool: Arc<Pool>,
-    tls: Option<AppTls>,
+    app: Arc<AppSettings>,
+    endpoint: Endpoint,
+    /// When Traefik's trust was last checked, and whether it was found missing.
+    trust_check: tokio::sync::Mutex<Option<(Instant, bool)>>,
     share: Arc<Share>,
     /// Why the latest question got no usable answer, if it did not.
     last_error: Mutex<Option<String>>,
@@ -34,33 +42,50 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
+pub enum ServiceError {
+    /// The service is behind a Traefik that does not trust this machine.
+    Untrusted,
+    Failed(Failure),
+}
+
+impl From<Failure> for ServiceError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
 impl Service {
     /// `trust` is `Some` for an `https://` service.
-    pub fn new(settings: &ForwardAuth, trust: Option<ServerTrust>, share: &Arc<Share>) -> Result<Self, String> {
-        let secure = |trust| server_name(&settings.url.site.name).map(|name| AppTls::new(trust, name));
-        let tls = trust.map(secure).transpose().map_err(|fault| fault.to_string())?;
+    pub fn new(
+        settings: &ForwardAuth,
+        app: &Arc<AppSettings>,
+        trust: Option<ServerTrust>,
+        share: &Arc<Share>,
+    ) -> Result<Self, String> {
         Ok(Self {
             settings: settings.clone(),
             pool: Pool::new(share),
-            tls,
+            app: app.clone(),
+            endpoint: Endpoint::new(&settings.url, trust).map_err(|fault| fault.to_string())?,
+            trust_check: None.into(),
             share: share.clone(),
             last_error: Mutex::default(),
         })
     }
 
     pub fn connection_cost(&self) -> Cost {
-        cost::app_connection(None, self.tls.is_some())
+        cost::app_connection(None, self.settings.url.address.is_tls)
     }
 
     /// `held` grows with the answer. `auth.timeout` covers all of it.
-    pub async fn ask(&self, headers: HeaderMap, held: &mut Charge) -> Result<Answer, Failure> {
+    pub async fn ask(&self, headers: HeaderMap, held: &mut Charge) -> Result<Answer, ServiceError> {
         let limit = self.settings.timeout;
-        let late =
-            |_| Err(Cause::ResponseTimeout.because(format!("no answer in {}", humantime::format_duration(limit))));
-        let answer = timeout(limit, self.exchange(headers, held)).await.unwrap_or_else(late);
+        let late = |_| Cause::ResponseTimeout.because(format!("no answer in {}", humantime::format_duration(limit)));
+        let answer = timeout(limit, self.exchange(headers, held)).await.unwrap_or_else(|error| Err(late(error).into()));
         *lock(&self.last_error) = match &answer {
             Ok(Answer { head, .. }) => head.status.is_server_error().then(|| format!("it answered {}", head.status)),
-            Err(failure) => Some(failure.detail.clone()),
+            Err(ServiceError::Untrusted) => Some(Refusal::AuthUntrusted.explanation().text.into()),
+            Err(ServiceError::Failed(failure)) => Some(failure.detail.clone()),
         };
         answer
     }
@@ -69,11 +94,8 @@ impl Service {
         lock(&self.last_error).clone()
     }
 
-    async fn exchange(&self, headers: HeaderMap, held: &mut Charge) -> Result<Answer, Failure> {
-        let url = &self.settings.url;
-        let mut request = Request::new(RequestBody::default());
-        (*request.uri_mut(), *request.headers_mut()) = (Uri::from(url.target.clone()), headers);
-        request.headers_mut().insert(HOST, url.site.host().try_into().map_err(|error| Cause::Dns.because(error))?);
+    async fn exchange(&self, headers: HeaderMap, held: &mut Charge) -> Result<Answer, ServiceError> {
+        let mut request = self.endpoint.request(headers).map(|()| RequestBody::default());
         let mut pooled = self.pool.take(true, Instant::now());
         let (mut connection, response) = loop {
             // The service may be closing an idle connection just now.
@@ -87,16 +109,31 @@ impl Service {
         let (mut head, mut incoming) = response.into_parts();
         let head_bytes: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         if head.status.is_informational() {
-            return Err(Cause::Protocol.because("a 101 that nobody asked for"));
+            return Err(Cause::Protocol.because("a 101 that nobody asked for").into());
         } else if head_bytes > MAX_HEAD_BYTES {
-            return Err(Cause::Protocol.because("the head of its answer is over 64 KiB"));
+            return Err(Cause::Protocol.because("the head of its answer is over 64 KiB").into());
         }
         let (mut body, head_cost) = (Vec::new(), Cost::bytes(2 * head_bytes as u64));
         held.resize(head_cost);
+        if head.status.is_success() {
+            // The head has decided. The connection is kept only if the whole body has come with it.
+            let mut length = 0;
+            while length <= MAX_BODY_BYTES {
+                match poll_fn(|cx| Poll::Ready(connection.poll_frame(cx, &mut incoming))).await {
+                    Poll::Ready(Some(Ok(frame))) => length += frame.data_ref().map_or(0, |data| data.len()),
+                    Poll::Ready(None) => {
+                        self.pool.put(connection, Instant::now());
+                        break;
+                    }
+                    _ => break,
+                }
+            }
+            return Ok(Answer { head, body });
+        }
         while let Some(frame) = poll_fn(|cx| connection.poll_frame(cx, &mut incoming)).await {
             let data = frame.map_err(|error| Cause::BodyCut.with_error(&error))?.into_data().unwrap_or_default();
             if body.len() + data.len() > MAX_BODY_BYTES {
-                return Err(Cause::Protocol.because("the body of its answer is over 256 KiB"));
+                return Err(Cause::Protocol.because("the body of its answer is over 256 KiB").into());
             }
             body.extend_from_slice(&data);
             held.resize(head_cost + Cost::bytes(body.capacity() as u64));
@@ -110,14 +147,17 @@ impl Service {
         Ok(Answer { head, body })
     }
 
-    async fn connect(&self) -> Result<Box<Connection>, Failure> {
-        let mut stream = connector::to(&self.settings.url.address).await?;
-        if let Some(tls) = &self.tls {
-            stream = tls.secure(stream).await.map_err(|failure| match failure.cause {
-                Cause::NotTls => Cause::NotTls.because("it does not speak TLS"),
-                _ => failure,
-            })?;
+    /// Traefik's trust can change only with a restart or with our address, so it holds for as long as a connection does.
+    async fn connect(&self) -> Result<Box<Connection>, ServiceError> {
+        let mut check = self.trust_check.lock().await;
+        if check.is_none_or(|(time, _)| time.elapsed() > TRUST_CHECK_LIFETIME) {
+            let is_untrusted = Box::pin(self.endpoint.is_trusted(&self.app)).await? == Some(false);
+            *check = Some((Instant::now(), is_untrusted));
         }
-        Connection::open(stream, false, Some(self.share.clone())).await
+        if check.is_some_and(|(_, is_untrusted)| is_untrusted) {
+            return Err(ServiceError::Untrusted);
+        }
+        drop(check);
+        Ok(Connection::open(self.endpoint.connect().await?, false, Some(self.share.clone())).await?)
     }
 }

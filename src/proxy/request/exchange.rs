@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use http::header::{CONNECTION, HeaderValue};
 use http::request::Parts;
 use http::{Method, Response, StatusCode, Uri, Version};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use tracing::{Span, debug, debug_span, info};
 
 use super::downstream::Downstream;
@@ -19,7 +19,8 @@ use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
 use crate::proxy::body::{RequestBody, Upload};
 use crate::proxy::budget::{Charge, Cost, Lease};
-use crate::proxy::login::InFlight;
+use crate::proxy::hyper_compat::small_frames::PeerBody;
+use crate::proxy::in_flight::InFlight;
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::proxy::marks::Marked;
 use crate::proxy::snapshot::{App, Listener};
@@ -42,6 +43,8 @@ pub struct Exchange {
     pub is_head: bool,
     /// The request says `Connection: close`.
     pub is_last: bool,
+    /// The app was told `Connection: close`, and may have left a body unread.
+    pub closes_app_connection: bool,
     /// The request has a body, which has not been given to the app.
     pub has_unsent_body: bool,
     pub started: Instant,
@@ -50,7 +53,10 @@ pub struct Exchange {
     held_up_for: Duration,
     held_up_since: Option<Instant>,
     pub client: Option<Client>,
-    pub login: Option<Box<LoggedIn>>,
+    /// How the request passed the app's login.
+    pub login: Option<Box<Pass>>,
+    /// It goes on to a tunnel or an upload that outlasts the exchange.
+    pub in_flight: Option<InFlight>,
     pub upload: Option<Arc<Upload>>,
     /// The connection to the app, while this request has it.
     pub connection: Option<Box<Connection>>,
@@ -75,19 +81,13 @@ pub struct Exchange {
     pub marked: Option<Box<Marked>>,
 }
 
-/// How a request passed the app's login.
-pub struct LoggedIn {
-    pub pass: Pass,
-    pub in_flight: Option<InFlight>,
-}
-
 impl Exchange {
     pub fn begin(
         downstream: Arc<Downstream>,
         lease: Arc<Lease>,
         listener: Arc<Listener>,
         head: &Parts,
-        body: &Incoming,
+        body: &PeerBody,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (app, started) = (listener.app.clone(), Instant::now());
@@ -113,6 +113,8 @@ impl Exchange {
             held_up_since: None,
             client: None,
             login: None,
+            in_flight: None,
+            closes_app_connection: false,
             upload: None,
             connection: None,
             slot: None,
@@ -133,7 +135,7 @@ impl Exchange {
     }
 
     /// The body to send to the app. From here on, `upload` tells how it fares.
-    pub fn request_body(&mut self, incoming: Incoming, length: Option<u64>) -> RequestBody {
+    pub fn request_body(&mut self, incoming: PeerBody, length: Option<u64>) -> RequestBody {
         self.has_unsent_body = false;
         if length == Some(0) {
             return RequestBody::default();
@@ -199,11 +201,6 @@ impl Exchange {
         self.app_idle_since = Instant::now() - self.held_up_for;
     }
 
-    /// For a tunnel or an upload that outlasts the exchange.
-    pub fn take_in_flight(&mut self) -> Option<InFlight> {
-        self.login.as_mut()?.in_flight.take()
-    }
-
     pub fn visitor(&self) -> Visitor {
         Visitor::new(&self.downstream.handle.mailbox, self.client)
     }
@@ -222,7 +219,7 @@ impl Exchange {
     pub fn begin_response<B>(&mut self, response: &mut Response<B>) {
         self.status = Some(response.status());
         if let Some(login) = &mut self.login {
-            login.pass.finish_response(response.headers_mut(), &self.app.settings.http);
+            login.finish_response(response.headers_mut(), &self.app.settings.http);
         }
         if let Some(marked) = &self.marked {
             marked.note_answer(self.app.name(), response.status().as_u16(), self.reason, response.headers_mut());
@@ -249,7 +246,7 @@ impl Exchange {
             return;
         };
         if let Some(upload) = self.upload.take_if(|upload| !upload.is_sent()) {
-            let held = (self.charge.take(), self.slot.take(), self.take_in_flight());
+            let held = (self.charge.take(), self.slot.take(), self.in_flight.take());
             return connection.finish_upload(upload, self.app.settings.timeouts.idle, self.lease.clone(), held);
         }
         let connection = match self.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
@@ -258,7 +255,7 @@ impl Exchange {
                 .and_then(|stream| Connection::resume(stream, self.app.share.clone())),
             false => Some(connection),
         };
-        match connection {
+        match connection.filter(|connection| connection.is_http2() || !self.closes_app_connection) {
             Some(connection) if self.has_connection_login => {
                 self.app.upstream.logins.put(self.visitor(), &self.downstream.handle.mailbox, connection);
             }
@@ -284,7 +281,7 @@ impl Drop for Exchange {
         let status = self.status.map_or(CLIENT_LEFT, |status| status.as_u16());
         debug!(parent: &self.span, status, bytes = self.body_bytes, reason = self.reason, "finished");
         if let Some((method, uri)) = self.for_access_log.as_deref() {
-            let user = self.login.as_ref().and_then(|login| login.pass.user());
+            let user = self.login.as_ref().and_then(|login| login.user());
             let user = user.map(|user| String::from_utf8_lossy(user.as_bytes()));
             info!(
                 target: ACCESS,

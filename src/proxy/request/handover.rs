@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::download::Download;
 use crate::proxy::budget::Charge;
-use crate::proxy::login::InFlight;
+use crate::proxy::in_flight::InFlight;
 use crate::proxy::relay::UploadRelay;
 use crate::proxy::snapshot::App;
 use crate::proxy::stream::Stream;

@@ -5,20 +5,21 @@ use std::pin::{Pin, pin};
 use http::Response;
 use http::request::Parts;
 
-use super::exchange::{Exchange, LoggedIn};
+use super::exchange::Exchange;
 use super::respond::Outcome;
 use super::room::{head_cost, unless_shed};
 use crate::policy::login::forward::Question;
 use crate::policy::login::{Attempt, Grant, Roster};
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Authorized, Step, Unproven};
-use crate::proxy::login::{Answer, Login, Service};
+use crate::proxy::login::{Answer, Login, Service, ServiceError};
 use crate::proxy::snapshot::App;
 use crate::proxy::upstream::{Cause, Failure};
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost every request an allocation")]
 pub enum Progress<'a, 'h, 'r> {
     Done(Authorized<'h, 'r>),
+    Answered(Outcome),
     /// Boxed, so that only a request which waits pays for the state of the wait.
     Waiting(Pin<Box<dyn Future<Output = Result<Authorized<'h, 'r>, Outcome>> + Send + 'a>>),
 }
@@ -35,7 +36,8 @@ pub fn log_in<'a, 'h: 'a, 'r: 'a>(
     let step = request.examine(&roster, exchange.started)?;
     let recalled = if let Step::CheckPassword(attempt) = &step { attempt.recall(exchange.started) } else { None };
     let step = match recalled.map_or(step, Step::Admit) {
-        Step::Admit(grant) => return admit(exchange, login, &roster, request, grant).map(Progress::Done),
+        Step::Admit(grant) => return Ok(Progress::Done(admit(exchange, login, &roster, request, grant))),
+        Step::Respond(response, reason) => return Ok(Progress::Answered(Outcome::Answered(response, reason))),
         step => step,
     };
     Ok(Progress::Waiting(Box::pin(async move {
@@ -47,7 +49,7 @@ pub fn log_in<'a, 'h: 'a, 'r: 'a>(
         exchange.lease.stop_waiting();
         let grant = grant?;
         exchange.charge = None;
-        admit(exchange, login, &login.sessions.roster(), request, grant).map_err(refused)
+        Ok(admit(exchange, login, &login.sessions.roster(), request, grant))
     })))
 }
 
@@ -61,13 +63,11 @@ fn admit<'h, 'r>(
     roster: &Roster,
     request: Unproven<'h, 'r>,
     grant: Grant,
-) -> Result<Authorized<'h, 'r>, Refusal> {
+) -> Authorized<'h, 'r> {
     let (authorized, pass) = request.admit(grant, roster, exchange.started);
-    let begin = |serial| login.sessions.begin(serial, &exchange.lease).ok_or(Refusal::LoginRequired);
-    let in_flight = pass.serial().map(begin).transpose()?;
     login.sessions.count(pass.proof());
-    exchange.login = Some(Box::new(LoggedIn { pass, in_flight }));
-    Ok(authorized)
+    exchange.login = Some(Box::new(pass));
+    authorized
 }
 
 async fn check_password(
@@ -88,7 +88,10 @@ async fn ask_service(exchange: &mut Exchange, service: &Service, mut question: Q
     exchange.admit(service.connection_cost() + head_cost(None, &headers)).map_err(Outcome::Failed)?;
     let mut held = exchange.lease.charge();
     let asked = unless_shed(&exchange.lease, pin!(service.ask(headers, &mut held))).await.map_err(Outcome::Failed)?;
-    let Answer { mut head, body } = asked.map_err(|failure| unavailable(service, failure))?;
+    let Answer { mut head, body } = asked.map_err(|error| match error {
+        ServiceError::Untrusted => refused(Refusal::AuthUntrusted),
+        ServiceError::Failed(failure) => unavailable(service, failure),
+    })?;
     let signin_url = service.settings.signin_url.as_deref();
     if question.would_loop(head.status, signin_url) {
         return Err(refused(Refusal::SigninLoop));

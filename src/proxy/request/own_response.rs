@@ -51,7 +51,8 @@ pub fn unavailable(page: Bytes, explanation: Explanation) -> Response<Bytes> {
 pub fn refusal_of(app: &App, refusal: Refusal) -> Response<String> {
     let mut response = explained(refusal.explanation());
     if let Some(auth) = app.settings.auth.as_ref().filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-        response.headers_mut().extend(auth.rules.challenges.iter().map(|one| (header::WWW_AUTHENTICATE, one.clone())));
+        let challenges = auth.rules.challenges(refusal == Refusal::WrongToken);
+        response.headers_mut().extend(challenges.map(|one| (header::WWW_AUTHENTICATE, one)));
     } else if refusal == Refusal::TooManyGuesses {
         response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("10"));
     }

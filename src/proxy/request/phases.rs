@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use tracing::{Instrument, debug, warn};
 
 use super::downstream::Downstream;
@@ -16,9 +16,11 @@ use super::login::{Progress, log_in};
 use super::respond::{Outcome, judge_response, respond};
 use super::response_body::ResponseBody;
 use super::send::send;
+use crate::policy::admission::Admission;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Decision, Forward, authorize, inspect, rewrite};
 use crate::proxy::budget::{Lease, cost};
+use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::marks;
 use crate::proxy::snapshot::{App, Listener};
 use crate::proxy::upstream::Cause;
@@ -28,7 +30,7 @@ use crate::proxy::upstream::Cause;
 pub fn serve(
     downstream: Arc<Downstream>,
     lease: Arc<Lease>,
-    request: Request<Incoming>,
+    request: Request<PeerBody>,
     hand_over: impl Fn(Handover) + Send + Sync,
 ) -> impl Future<Output = Result<Response<ResponseBody>, Infallible>> + Send {
     let (mut head, body) = request.into_parts();
@@ -49,7 +51,7 @@ async fn run_phases(
     exchange: &mut Exchange,
     listener: &Listener,
     head: &mut Parts,
-    body: Incoming,
+    body: PeerBody,
     hand_over: &impl Fn(Handover),
 ) -> Result<Outcome, Refusal> {
     let caller = exchange.downstream.caller;
@@ -74,6 +76,7 @@ async fn run_phases(
         Decision::Forward(authorized) => authorized,
         Decision::Login(request) => match log_in(exchange, app, request)? {
             Progress::Done(authorized) => authorized,
+            Progress::Answered(outcome) => return Ok(outcome),
             Progress::Waiting(wait) => match wait.await {
                 Ok(authorized) => authorized,
                 Err(outcome) => return Ok(outcome),
@@ -82,10 +85,12 @@ async fn run_phases(
         Decision::Health => return Ok(Box::pin(check_health(exchange)).await),
     };
 
+    begin_in_flight(exchange, app, authorized.admission(exchange.login.as_deref()))?;
+
     // Rewrite: make the head that the app receives.
     let forward = rewrite(authorized).apply(head);
     app.secrets.iter().for_each(|secrets| secrets.strip(&mut head.headers));
-    exchange.login.iter_mut().for_each(|login| login.pass.add_identity(&mut head.headers));
+    exchange.login.iter_mut().for_each(|pass| pass.add_identity(&mut head.headers));
     note_forwarded(exchange, app, &forward);
 
     // Send: get the request to the app, and the head of its response back.
@@ -94,6 +99,14 @@ async fn run_phases(
 
     // Respond: judge that head here. `respond` then turns the outcome into what the peer gets.
     Ok(judge_response(exchange, response, &forward))
+}
+
+/// From here on the request can be revoked. What was revoked while it was being judged is refused now.
+fn begin_in_flight(exchange: &mut Exchange, app: &App, admission: Admission) -> Result<(), Refusal> {
+    let account = admission.serial.zip(app.login.as_ref());
+    exchange.in_flight = app.requests.begin(admission, &app.settings, &exchange.lease);
+    let has_account = account.is_none_or(|(serial, login)| login.sessions.has_account(serial));
+    if exchange.in_flight.is_some() && has_account { Ok(()) } else { Err(Refusal::LoginRequired) }
 }
 
 async fn check_health(exchange: &mut Exchange) -> Outcome {
@@ -117,7 +130,9 @@ fn refused_value(refusal: Refusal, head: &Parts) -> Option<Vec<u8>> {
     let field = |name| head.headers.get(name).map(HeaderValue::as_bytes);
     let value = match refusal {
         Refusal::WrongHost | Refusal::LocalHost => head.uri.host().map(str::as_bytes).or(field(header::HOST)),
-        Refusal::UnknownPath | Refusal::AmbiguousPath => Some(head.uri.path().as_bytes()),
+        Refusal::UnknownPath | Refusal::AmbiguousPath | Refusal::GuardedPath | Refusal::UpgradeNotOpen => {
+            Some(head.uri.path().as_bytes())
+        }
         Refusal::ForeignOrigin => field(header::ORIGIN),
         _ => None,
     };
@@ -127,7 +142,7 @@ fn refused_value(refusal: Refusal, head: &Parts) -> Option<Vec<u8>> {
 fn note_forwarded(exchange: &mut Exchange, app: &App, forward: &Forward<'_>) {
     debug!(client = %forward.client, "authorized");
     exchange.client = Some(forward.client);
-    exchange.is_last = forward.is_last;
+    (exchange.is_last, exchange.closes_app_connection) = (forward.is_last, forward.closes_app_connection);
     // Traefik's health checks name no client, and would hide that all visitors look alike.
     if forward.is_client_named {
         app.stats.note_client(forward.client);

@@ -26,6 +26,8 @@ pub enum Outcome {
     Refused(Refusal, Option<Vec<u8>>),
     /// A forward-auth service's own refusal.
     Denied(Box<Response<Bytes>>),
+    /// A response of the login's own, and what the log calls it.
+    Answered(Box<Response<String>>, &'static str),
     /// The app failed us. This becomes a 502, a 504 or its `unavailable_page`.
     Failed(Failure),
     /// The answer to `health_path`.
@@ -81,6 +83,7 @@ pub fn respond(mut exchange: Exchange, outcome: Outcome, hand_over: impl Fn(Hand
             note_refusal(&exchange.app, exchange.peer(), exchange.client, Refusal::AuthDenied, None);
             return respond_in_place(exchange, *response, Refusal::AuthDenied.explanation().reason);
         }
+        Outcome::Answered(response, reason) => (*response, reason),
         Outcome::Failed(failure) => {
             debug!("{failure}");
             exchange.app.note_failure(&failure);
@@ -125,7 +128,7 @@ fn pass_on(
         ResponseShape::Switch => {
             if let Some(stream) = exchange.connection.take().and_then(|connection| connection.into_stream(None)) {
                 let (charge, slot, in_flight) =
-                    (exchange.charge.take(), exchange.slot.take(), exchange.take_in_flight());
+                    (exchange.charge.take(), exchange.slot.take(), exchange.in_flight.take());
                 hand_over(Handover::Tunnel(Box::new(AppEnd {
                     app: exchange.app.clone(),
                     stream,

@@ -14,6 +14,7 @@ use super::peer_io::PeerIo;
 use super::state::{Action, Parser};
 use crate::policy::{MAX_FIELDS, MAX_HEAD_BYTES};
 use crate::proxy::hyper_compat::shared_io::for_hyper;
+use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::relay::PumpEnd;
 use crate::proxy::request::{self, AppEnd, Download, Downstream, Handover};
 use crate::proxy::stream::Stream;
@@ -40,7 +41,9 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
         Handover::Tunnel(app) => *lock(&after_head) = Some(Next::Tunnel(app)),
     };
     let lease = &downstream.handle.lease;
-    let service = service_fn(|request| request::serve(downstream.clone(), lease.clone(), request, hand_over));
+    let service = service_fn(|request: http::Request<_>| {
+        request::serve(downstream.clone(), lease.clone(), request.map(PeerBody::Direct), hand_over)
+    });
     let mut connection = builder.serve_connection(for_hyper(&io), service);
     let next = poll_fn(|cx| {
         downstream.handle.mailbox.expect_reports();

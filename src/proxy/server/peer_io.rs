@@ -14,6 +14,7 @@ use crate::proxy::hyper_compat::http2_frames::Frames;
 use crate::proxy::hyper_compat::insertions::Insertions;
 use crate::proxy::hyper_compat::raw_query;
 use crate::proxy::hyper_compat::read_budget::ReadBudget;
+use crate::proxy::hyper_compat::small_frames::MAX_UNREPORTED;
 use crate::proxy::relay::{PumpEnd, UploadRelay};
 use crate::proxy::stream::Stream;
 
@@ -82,6 +83,10 @@ impl<'a> PeerIo<'a> {
         Poll::Ready(end)
     }
 
+    pub fn take_small_frames(&mut self) -> usize {
+        self.frames.as_mut().map_or(0, |frames| std::mem::take(&mut frames.small_frames))
+    }
+
     /// How many more HTTP/2 streams have been opened that never became a request.
     pub fn take_rejected_heads(&mut self) -> u32 {
         let is_all_parsed = |frames: &&Frames| self.is_reading && !self.is_write_blocked && !frames.is_mid_head();
@@ -141,7 +146,11 @@ impl AsyncRead for PeerIo<'_> {
         let this = self.get_mut();
         this.upload.take_if(|relay| relay.is_too_late());
         this.is_parser_behind |= this.upload.as_mut().is_some_and(|relay| relay.take_over(this.stream));
-        if this.is_parser_behind {
+        let must_report = this.frames.as_ref().is_some_and(|frames| frames.small_frames >= MAX_UNREPORTED);
+        if must_report {
+            cx.waker().wake_by_ref();
+        }
+        if this.is_parser_behind || must_report {
             this.is_reading = false;
             return Poll::Pending;
         }

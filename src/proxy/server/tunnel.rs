@@ -12,7 +12,7 @@ use crate::observe::stats::{AppStats, Open};
 use crate::policy::client::Caller;
 use crate::proxy::budget::{Charge, Direction, Stall, cost};
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
-use crate::proxy::login::InFlight;
+use crate::proxy::in_flight::InFlight;
 use crate::proxy::proxy_header::{self, Ends};
 use crate::proxy::relay::{Pipes, Relay};
 use crate::proxy::request::AppEnd;

@@ -8,6 +8,7 @@ use tracing::warn;
 use crate::observe::stats::AppStats;
 use crate::policy::client::Trust;
 use crate::proxy::budget::Share;
+use crate::proxy::in_flight::Requests;
 use crate::proxy::login::{Login, Secrets};
 use crate::proxy::upstream::{Cause, Failure, Upstream};
 use crate::settings::AppSettings;
@@ -21,6 +22,7 @@ pub struct App {
     pub unavailable_page: Option<Bytes>,
     pub share: Arc<Share>,
     pub stats: Arc<AppStats>,
+    pub requests: Arc<Requests>,
     pub access_log: bool,
     pub login: Option<Arc<Login>>,
     /// `None` if no app under its host has a login.

@@ -10,7 +10,7 @@ use crate::policy::request::Inspected;
 use crate::policy::router::Router;
 use crate::proxy::budget::Share;
 use crate::settings::{Mode, Settings, Timeouts};
-use crate::tls::{ClientAuth, Identity, ServerConfigs};
+use crate::tls::{ClientAuth, Identity, Protocols, ServerConfigs};
 
 #[derive(Clone)]
 pub struct Listener {
@@ -33,13 +33,14 @@ pub struct Listener {
 pub struct ServerTls {
     pub identity: Identity,
     pub client_auth: Option<ClientAuth>,
+    pub protocols: Protocols,
     pub configs: ServerConfigs,
 }
 
 impl ServerTls {
-    pub fn new(identity: Identity, client_auth: Option<ClientAuth>, mode: Mode) -> Arc<Self> {
-        let configs = ServerConfigs::new(&identity, client_auth.as_ref(), mode == Mode::Http);
-        Arc::new(Self { identity, client_auth, configs })
+    pub fn new(identity: Identity, client_auth: Option<ClientAuth>, protocols: Protocols) -> Arc<Self> {
+        let configs = ServerConfigs::new(&identity, client_auth.as_ref(), protocols);
+        Arc::new(Self { identity, client_auth, protocols, configs })
     }
 }
 

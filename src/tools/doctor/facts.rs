@@ -128,7 +128,14 @@ pub struct AppFacts {
 /// The forward-auth service's answer about an anonymous visitor to the front page.
 pub struct ServiceProbe {
     pub site: Site,
-    pub answer: Result<StatusCode, String>,
+    pub answer: Result<ServiceAnswer, String>,
+}
+
+pub struct ServiceAnswer {
+    pub status: StatusCode,
+    pub is_remote: bool,
+    /// Whether this machine's `X-Forwarded-*` reach the service. `None` if nothing shows either way.
+    pub is_trusted: Option<bool>,
 }
 
 /// `auth.users_file` or `auth.tokens_file`.

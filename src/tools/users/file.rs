@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::access::{self, Access};
 use crate::policy::login::entries::{self, Kind};
 use crate::settings::login_file;
-use crate::text::{Fault, excerpt};
+use crate::text::{self, Fault, excerpt};
 
 pub struct Changed {
     /// The name was in the file before.
@@ -33,12 +33,21 @@ pub(super) fn change(kind: Kind, path: &Path, name: &str, hash: Option<&str>) ->
         }
         found => found.ok(),
     };
-    let old = match login_file::read_text(&target) {
-        Err(error) if error.kind() == ErrorKind::NotFound && hash.is_some() => String::new(),
+    let bytes = match text::read_file(&target, login_file::MAX_MIB) {
+        Err(error) if error.kind() == ErrorKind::NotFound && hash.is_some() => Vec::new(),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(unwritable(error)),
         read => read.map_err(|error| login_file::unreadable(kind, path, &error))?,
     };
-    let (new, existed) = edited(&old, name, hash);
+    let old = text::decode_lossy(&bytes);
+    // Bytes that did not decode are kept as they are, which works only if the file is not UTF-16.
+    let is_lossy = old.contains(char::REPLACEMENT_CHARACTER);
+    if is_lossy && bytes.contains(&0) {
+        return Err(Fault::new(
+            format!("{} is not UTF-8 text", path.display()),
+            "save it as UTF-8; nothing was changed",
+        ));
+    }
+    let (new, existed) = edited(if is_lossy { &bytes } else { old.as_bytes() }, name, hash);
     check_change(kind, path, &old, name, hash.is_some(), existed)?;
     if new.len() as u64 > login_file::MAX_MIB << 20 {
         return Err(Fault::new(format!("{} would be larger than 1 MiB", path.display()), "remove some entries"));
@@ -46,7 +55,8 @@ pub(super) fn change(kind: Kind, path: &Path, name: &str, hash: Option<&str>) ->
     let access = before.as_ref().map_or_else(|| Access::for_new_file(&folder), |found| Ok(Access::of(found)));
     replace(&target, &new, access.map_err(unwritable)?).map_err(unwritable)?;
     let _ = folder.sync_all();
-    let warnings = login_file::fault(&entries::parse(kind, &new), path).into_iter().chain(access::concern(&target));
+    let warnings = login_file::fault(&entries::parse(kind, &text::decode_lossy(&new)), path);
+    let warnings = warnings.into_iter().chain(access::concern(&target));
     Ok(Changed { existed, warnings: warnings.collect() })
 }
 
@@ -79,18 +89,20 @@ impl Drop for FolderLock<'_> {
 }
 
 /// The new text, and whether the old one had the name.
-fn edited(old: &str, name: &str, hash: Option<&str>) -> (String, bool) {
-    let mut entry = hash.map(|hash| format!("{name}:{hash}\n"));
-    let (mut new, mut existed) = (String::new(), false);
-    for line in old.lines() {
-        if entries::split_line(line).is_some_and(|(found, _)| found == name) {
+fn edited(old: &[u8], name: &str, hash: Option<&str>) -> (Vec<u8>, bool) {
+    let mut entry = hash.map(|hash| format!("{name}:{hash}\n").into_bytes()).unwrap_or_default();
+    let (mut new, mut existed) = (Vec::new(), false);
+    let line_end = if old.contains(&b'\n') { b'\n' } else { b'\r' };
+    for line in old.split_inclusive(|&byte| byte == line_end) {
+        if entries::split_line(&text::decode_lossy(line)).is_some_and(|(found, _)| found == name) {
             existed = true;
-            new.extend(entry.take());
+            new.append(&mut entry);
         } else {
-            new.extend([line, "\n"]);
+            new.extend(line);
         }
     }
-    new.extend(entry);
+    new.extend(new.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+    new.append(&mut entry);
     (new, existed)
 }
 

@@ -42,3 +42,18 @@ fn explain_says_what_it_cannot_decide() {
     let asked = service["service_headers"].as_array().unwrap();
     assert!(asked.contains(&json!(["X-Original-Url", "https://app.example.org/a?b"])), "{service}");
 }
+
+#[tokio::test]
+async fn a_token_in_the_path_is_masked() {
+    let path = format!("/hook/{0}?key={0}", &BEARER["Bearer ".len()..]);
+    for keys in [format!("{FILES}\nauth.open_paths = '/hook'"), "auth.forward = 'http://127.0.0.1:1/'".into()] {
+        let rig = Rig::prepare(Wire::PLAIN, &format!("{SITE}\n{keys}"));
+        for format in [&[][..], &["--json"]] {
+            let out = rig.proxy.cli(&[&["explain", "--peer", "127.0.0.1", "--path", &path], format].concat()).await.out;
+            assert!(
+                out.contains("/hook/doorstep_token_***?key=doorstep_token_***") && !out.contains("0123456"),
+                "{out}"
+            );
+        }
+    }
+}

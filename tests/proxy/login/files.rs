@@ -112,3 +112,17 @@ async fn switching_a_login_on_ends_the_anonymous_tunnels() {
     reload(&rig).await;
     assert_echoes(&mut logged_in, "still here").await;
 }
+
+#[tokio::test]
+async fn a_latin_1_name_is_one_bad_line() {
+    let rig = guarded(Wire::PLAIN, "").await;
+    let (alice, bob) = (log_in(&rig, "alice:wonderland").await, log_in(&rig, "bob:builder").await);
+    let latin_1 = [b"j\xF6rg", &BOB.as_bytes()[3..], b"\r\n"].concat();
+    rig.proxy.write("users", [format!("{ALICE}\r\n").as_bytes(), &latin_1, BOB.as_bytes()].concat());
+    rig.proxy.await_log("users:2: the name on this line is not UTF-8").await;
+    assert_eq!(rig.proxy.cli(&["user", "remove", "alice"]).await.code, 0);
+    until("the removal", async || status_with(&rig, "cookie", &alice).await == 401).await;
+    assert_eq!(status_with(&rig, "cookie", &bob).await, 200);
+    assert_eq!(status_with(&rig, "authorization", &basic("j\u{FFFD}rg:builder")).await, 401);
+    assert_eq!(std::fs::read(rig.proxy.path("users")).unwrap(), [&latin_1, BOB.as_bytes(), b"\n"].concat());
+}

@@ -46,15 +46,85 @@ async fn the_service_hears_of_the_request_only_from_us() {
 }
 
 #[tokio::test]
-async fn the_service_hears_of_a_prefix_that_traefik_stripped_only_if_it_is_ours() {
+async fn no_header_changes_the_path_that_the_service_is_asked_about() {
     let service = App::start(false);
     let keys = format!("public_url = 'https://app.example.org/app'\nauth.forward = 'http://{}'", service.raw.address);
     let rig = start(Wire::PLAIN, &keys).await;
-    for (path, prefix, asked) in
-        [("/admin", "/app", "/app/admin"), ("/admin", "/public", "/admin"), ("/app/a", "/app", "/app/a")]
-    {
-        rig.get(path, &[("x-forwarded-prefix", prefix)]).await;
-        service.take_seen().await.has(&[("x-forwarded-uri", asked)]);
+    for prefix in ["/app", "/public", ""] {
+        for path in ["/admin", "/app/admin"] {
+            rig.get(path, &[("x-forwarded-prefix", prefix)]).await;
+            service.take_seen().await.has(&[("x-forwarded-uri", "/app/admin")]);
+            assert_eq!(rig.app.take_seen().await.get("x-forwarded-prefix").is_some(), prefix == "/app");
+        }
+    }
+    for path in ["/APP/admin", "/%61pp/admin", "//app/admin"] {
+        rig.get(path, &[]).await.is_refusal(400, "ambiguous_path");
+    }
+    rig.proxy
+        .change("'https://app.example.org/app'", "['https://app.example.org/app', 'https://app.example.org/b']")
+        .await;
+    rig.get("/b/admin", &[]).await;
+    service.take_seen().await.has(&[("x-forwarded-uri", "/b/admin")]);
+    rig.get("/admin", &[("x-forwarded-prefix", "/b")]).await.is_refusal(404, "unknown_path");
+}
+
+#[tokio::test]
+async fn the_service_sees_every_method_override_that_the_app_does() {
+    let service = App::start(false);
+    let rig = asking(&service, "/", "").await;
+    let seen = rig.seen(&[("x-http-method-override", "DELETE"), ("x_method_override", "PUT")]).await;
+    for seen in [seen, service.take_seen().await] {
+        seen.has(&[("x-http-method-override", "DELETE")]);
+        seen.lacks(&["x_method_override"]);
+    }
+}
+
+#[tokio::test]
+async fn a_copied_header_comes_only_from_the_service() {
+    let service = App::start(false);
+    let keys = "auth.copy_headers = ['Authorization', 'X-Tenant', 'X-Role']\nauth.open_paths = '/hook'";
+    let rig = asking(&service, "/", keys).await;
+    let mut fields = vec![("authorization", "Bearer own"), ("x-tenant", "own"), ("x_tenant", "own"), ("x-role", "own")];
+    fields.extend(["authorization: Basic YTpi", "x-tenant: a", "remote-sub: 7"].map(|line| ("x-reply", line)));
+    let seen = rig.seen(&fields).await;
+    seen.has(&[("authorization", "Basic YTpi"), ("x-tenant", "a"), ("remote-sub", "7")]);
+    seen.lacks(&["x_tenant", "x-role"]);
+    let asked = service.take_seen().await;
+    asked.has(&[("authorization", "Bearer own")]);
+    asked.lacks(&["x-tenant", "x_tenant"]);
+    rig.get("/hook", &fields).await;
+    rig.app.take_seen().await.lacks(&["authorization", "x-tenant", "x_tenant", "x-role"]);
+}
+
+#[tokio::test]
+async fn a_2xx_admits_whatever_becomes_of_its_body() {
+    let service = App::start(false);
+    for path in ["/events", "/bytes/300000/1"] {
+        let rig = asking(&service, path, "").await;
+        assert_eq!([rig.get("/", &[]).await.status, rig.get("/", &[]).await.status], [200, 200]);
+    }
+    let (rig, _service) = answered_by("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok", "").await;
+    assert_eq!(rig.get("/", &[]).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_foreign_page_cannot_use_an_address_that_the_service_admits() {
+    let service = App::start(false);
+    let rig = asking(&service, "/", "").await;
+    let (mut client, foreign) = (rig.client().await, ("origin", "https://other.example.org"));
+    client.fetch("POST /", &[foreign], Body::none()).await.unwrap().is_refusal(403, "foreign_origin");
+    assert_eq!(status_of(&rig.ask(upgrade_with("Origin: https://other.example.org")).await), 403);
+    let read = client.get("/", &[foreign, ("x-reply", "access-control-allow-origin: *")]).await;
+    assert_eq!((read.status, read.get("access-control-allow-origin")), (200, None));
+}
+
+#[tokio::test]
+async fn a_body_that_the_service_admits_without_a_user_ends_the_apps_connection() {
+    let service = App::start(false);
+    let rig = asking(&service, "/", "").await;
+    for (fields, connection) in [(&[][..], Some("close")), (&[("x-reply", "remote-user: ann")], None)] {
+        rig.client().await.fetch("POST /", fields, Body::text("a")).await.unwrap();
+        assert_eq!(rig.app.take_seen().await.get("connection").as_deref(), connection);
     }
 }
 
@@ -123,18 +193,18 @@ async fn tokens_open_paths_dot_segments_and_foreign_pages_are_settled_without_th
 #[tokio::test]
 async fn a_service_that_is_down_slow_or_garbled_admits_nobody() {
     let mut service = App::start(false);
-    for path in ["/hold", "/events", "/bytes/300000/1"] {
-        let rig = asking(&service, path, "auth.timeout = '200ms'").await;
-        rig.get("/", &[]).await.is_refusal(503, "auth_unavailable");
-        assert_eq!(rig.app.begun(), 0);
-    }
+    let rig = asking(&service, "/hold", "auth.timeout = '200ms'").await;
+    rig.get("/", &[]).await.is_refusal(503, "auth_unavailable");
+    assert_eq!(rig.app.begun(), 0);
+    let long = format!("HTTP/1.1 403 Forbidden\r\nContent-Length: 300000\r\n\r\n{}", "a".repeat(262_200));
     let huge = format!("HTTP/1.1 200 OK\r\nRemote-Groups: {}\r\n\r\n", "a".repeat(70_000));
     for answer in [
         "",
         "200 OK",
         "HTTP/1.1 101 Switching Protocols\r\n\r\n",
-        "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok",
+        "HTTP/1.1 403 Forbidden\r\nContent-Length: 9\r\n\r\nno",
         &huge,
+        &long,
     ] {
         answered_by(answer, "").await.0.get("/", &[]).await.is_refusal(503, "auth_unavailable");
     }

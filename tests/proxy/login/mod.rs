@@ -5,8 +5,11 @@ mod explain;
 mod files;
 mod forward;
 mod guessing;
+mod open_paths;
 mod passwords;
+mod reload;
 mod settings;
+mod shared_upstream;
 mod siblings;
 
 use base64::Engine;
@@ -62,4 +65,10 @@ async fn log_in(rig: &Rig, credentials: &str) -> String {
 
 fn upgrade_with(fields: &str) -> String {
     UPGRADE.replace("\r\n\r\n", &format!("\r\n{fields}\r\n\r\n"))
+}
+
+/// The status of an anonymous upgrade, and the connection.
+async fn upgrade_at(address: std::net::SocketAddr, path: &str) -> (u16, tokio::net::TcpStream) {
+    let mut stream = connect(NODE, address).await;
+    (status_of(&ask(&mut stream, UPGRADE.replacen('/', path, 1)).await), stream)
 }

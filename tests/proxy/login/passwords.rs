@@ -33,8 +33,19 @@ async fn a_refusal_names_the_methods_and_not_which_part_was_wrong() {
     known.is_refusal(401, "wrong_password");
     assert_eq!((&known.headers, &known.text), (&unknown.headers, &unknown.text));
     try_from("203.0.113.3", "backup:").await.is_refusal(401, "wrong_password");
-    rig.get("/", &[("authorization", &format!("{BEARER}x"))]).await.is_refusal(401, "wrong_token");
+    let wrong_token = rig.get("/", &[("authorization", &format!("{BEARER}x"))]).await;
+    wrong_token.is_refusal(401, "wrong_token");
+    let challenge = wrong_token.headers.get_all("www-authenticate").iter().next_back().unwrap();
+    assert_eq!(challenge, r#"Bearer realm="doorstep web", error="invalid_token""#);
     assert_eq!(rig.app.begun(), 0);
+}
+
+#[tokio::test]
+async fn another_users_password_outranks_the_cookie() {
+    let rig = guarded(Wire::PLAIN, "").await;
+    let alice = log_in(&rig, "alice:wonderland").await;
+    rig.seen(&[("cookie", &alice), ("authorization", &basic("bob:builder"))]).await.has(&[("remote-user", "bob")]);
+    rig.get("/", &[("cookie", &alice), ("authorization", &basic("bob:wrong"))]).await.is_refusal(401, "wrong_password");
 }
 
 #[tokio::test]
@@ -66,7 +77,7 @@ async fn the_cookie_is_host_only_and_lasts_as_long_as_the_process() {
 async fn the_app_keeps_its_own_credentials_and_gets_none_of_ours() {
     let mut rig = guarded(Wire::PLAIN, "access_log = true\nlog_level = 'trace'\n---\npass_headers = 'Remote-*'").await;
     let cookie = log_in(&rig, "alice:wonderland").await;
-    let (jar, own, ours) = (format!("a=1; {cookie};b=\"2\""), basic("admin:app"), basic("bob:even a wrong one"));
+    let (jar, own, ours) = (format!("a=1; {cookie};b=\"2\""), basic("admin:app"), basic("alice:even a wrong one"));
     let seen = rig.seen(&[("cookie", &jar), ("authorization", &own), ("remote-groups", "admins")]).await;
     seen.has(&[("cookie", "a=1; b=\"2\""), ("authorization", &own), ("remote-user", "alice")]);
     seen.lacks(&["remote-groups"]);

@@ -17,6 +17,10 @@ fn keys_that_would_mislead_are_errors() {
         ("auth.open_paths = '/hook'".to_owned(), "has no login"),
         (format!("{USERS}\nauth.open_paths = ['/hook', '/']"), "would open the whole app"),
         (format!("{USERS}\nauth.open_paths = '//'"), "would open the whole app"),
+        (format!("{USERS}\nauth.open_upgrades = '/'"), "would open the whole app"),
+        ("auth.open_upgrades = '/live'".to_owned(), "has no login"),
+        (format!("{USERS}\nauth.copy_headers = 'X-A'"), "nothing without auth.forward"),
+        (format!("{FORWARD}\nauth.copy_headers = 'X-Real-IP'"), "the proxy itself decides"),
         (format!("{USERS}\nauth.open_paths = '/hook/*'"), "not a plain path"),
         (format!("{USERS}\nauth.open_paths = '/hook/..'"), "not a plain path"),
         (format!("{USERS}\n{FORWARD}"), "cannot both"),
@@ -30,6 +34,18 @@ fn keys_that_would_mislead_are_errors() {
         ("auth.users_file = ''".to_owned(), "empty"),
     ] {
         check("", &keys, &[]).fails(2, &[words]);
+    }
+}
+
+#[test]
+fn an_open_path_may_not_cover_the_apps_whole_prefix() {
+    for key in ["auth.open_paths", "auth.open_upgrades"] {
+        let check =
+            |open| check("", &format!("{USERS}\n{key} = '{open}'"), &["--public-url", "https://h.example.org/a/b"]);
+        for open in ["/a/b/", "/a", "/A/b"] {
+            check(open).fails(2, &["would open the whole app"]);
+        }
+        assert_eq!(check("/a/b/hook").code, 0);
     }
 }
 
@@ -89,7 +105,7 @@ fn a_key_that_cannot_do_what_it_seems_to_gets_a_warning() {
         ("/a", format!("{USERS}\nauth.open_paths = '/hook'"), "never match", false),
         ("", format!("{USERS}\npass_headers = ['Remote-User', 'X-WebAuth-*']"), "any pod", false),
         ("", format!("{USERS}\npass_headers = 'X-WebAuth-User'"), "never passed", true),
-        ("", format!("{USERS}\npass_headers = 'Remote-*'"), "any pod", true),
+        ("", format!("{USERS}\npass_headers = 'X-*'"), "any pod", true),
         ("", format!("{USERS}\nlogin = 'none'"), "still asks for a login", true),
     ] {
         assert_eq!(warnings(url, &keys).contains(words), is_said, "{keys}");

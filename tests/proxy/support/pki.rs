@@ -99,7 +99,7 @@ impl Pki {
                     .unwrap()
             }
         };
-        config.alpn_protocols = vec![alpn.into()];
+        config.alpn_protocols = alpn.split_terminator(',').map(Vec::from).collect();
         Connector(Arc::new(config).into())
     }
 }

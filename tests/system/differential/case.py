@@ -67,14 +67,6 @@ class Case:
     """Whether the visitor comes from a link-local address, which Traefik writes with a zone."""
 
 
-@dataclass(frozen=True)
-class ByHop:
-    """An expected value that is not the same on both hops."""
-
-    plain: object
-    tls: object
-
-
-def refused(status: int | ByHop) -> Parts:
+def refused(status: int) -> Parts:
     """doorstep answers by itself, and the app receives nothing."""
     return {"app.requests": 0, "visitor.status": status}

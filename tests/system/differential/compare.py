@@ -3,7 +3,7 @@
 import re
 import reprlib
 
-from differential.case import ByHop, Case, Parts
+from differential.case import Case, Parts
 from differential.ways import HOPS, Results
 from support.programs import CHECKOUT
 
@@ -14,12 +14,11 @@ _short = reprlib.Repr()
 _short.maxstring = 200
 
 
-def documented() -> dict[str, tuple[str, ...]]:
-    """The ids in the table of differences, each with the hops on which it shows."""
+def documented() -> set[str]:
+    """The ids in the table of differences."""
     page = (CHECKOUT / "docs/forwarding.md").read_text()
     section = page.partition("\n## Differences from Traefik\n")[2].partition("\n## ")[0]
-    hops = {"Both": HOPS, "Plain": ("plain",), "TLS": ("tls",)}
-    return {name: hops[hop] for name, hop in re.findall(r"^\| `([\w-]+)` \| (\w+) \|", section, re.MULTILINE)}
+    return set(re.findall(r"^\| `([\w-]+)` \|", section, re.MULTILINE))
 
 
 def differences(straight: Parts, through: Parts) -> dict[str, object]:
@@ -38,7 +37,7 @@ def differences(straight: Parts, through: Parts) -> dict[str, object]:
     return found
 
 
-def complaints(case: Case, results: Results, listed: dict[str, tuple[str, ...]]) -> list[str]:
+def complaints(case: Case, results: Results, listed: set[str]) -> list[str]:
     """One line for each difference that is not listed, and for each listed one that has changed or gone."""
     lines = []
     for hop in HOPS:
@@ -50,8 +49,7 @@ def complaints(case: Case, results: Results, listed: dict[str, tuple[str, ...]])
             allowed = [*exchange.differs.items(), *(ON_EVERY_REQUEST.items() if through["app.requests"] else ())]
             found = differences(straight, through)
             for name, parts in allowed:
-                for part, expected in parts.items() if hop in listed.get(name, ()) else ():
-                    value = getattr(expected, hop) if isinstance(expected, ByHop) else expected
+                for part, value in parts.items() if name in listed else ():
                     if part not in found:
                         lines.append(f"{where}: `{name}` has gone: {part} is as with Traefik alone")
                     elif (actual := found.pop(part)) != value:

@@ -10,7 +10,6 @@ from differential.case import (
     CHUNKED,
     CLOSE,
     TRANSLATED_HOST,
-    ByHop,
     Case,
     Exchange,
     Parts,
@@ -52,11 +51,11 @@ def streamed(*headers: str) -> str:
     return response("200 OK", CHUNKED, *headers, body=None)
 
 
-def raw_query(query: str, encoded: str, over_tls: Mapping[str, Parts]) -> Case:
-    return get(f"/?{query}", alone=True, differs={"encoded-query": {"app.target": f"/?{encoded}"}, **over_tls})
+def raw_query(query: str, encoded: str) -> Case:
+    return get(f"/?{query}", differs={"encoded-query": {"app.target": f"/?{encoded}"}})
 
 
-TOO_LARGE = {"head-size": refused(ByHop(plain=431, tls=500))}
+TOO_LARGE = {"head-size": refused(431)}
 
 TARGETS = {
     "escapes": get("/a%20b/%C3%a9/%7e?c=%2F&d=%2f"),
@@ -70,10 +69,10 @@ TARGETS = {
     "query-with-a-bad-escape": get("/?discount=100%&x=%zz"),
     "query-with-braces": get("/?f={a|b}&g=[1]&h=^`\\"),
     "query-in-raw-utf8": get("/?q=caf\xc3\xa9"),
-    "query-with-quotes": raw_query('query=up{job="pi"}', "query=up{job=%22pi%22}", {"raw-query": refused(500)}),
-    "query-with-angle-brackets": raw_query("query=1<up>0", "query=1%3Cup%3E0", {"raw-query": refused(500)}),
-    "query-with-a-hash": raw_query("colour=#fff", "colour=%23fff", {"fragment": {"app.target": "/?colour="}}),
-    "query-in-latin-1": raw_query("q=caf\xe9", "q=caf%E9", {"non-utf8-query": refused(500)}),
+    "query-with-quotes": raw_query('query=up{job="pi"}', "query=up{job=%22pi%22}"),
+    "query-with-angle-brackets": raw_query("query=1<up>0", "query=1%3Cup%3E0"),
+    "query-with-a-hash": raw_query("colour=#fff", "colour=%23fff"),
+    "query-in-latin-1": raw_query("q=caf\xe9", "q=caf%E9"),
     "target-of-30-kb": get("/?q=" + "a" * 30_000),
     "target-of-70-kb": get("/?q=" + "a" * 70_000, differs=TOO_LARGE),
     "path-with-a-quote": get('/a"b<c>'),
@@ -94,12 +93,8 @@ REQUEST_HEADERS = {
     "token-of-48-kb": get("/", "Authorization: Bearer " + "t" * 48_000),
     "head-of-200-kb": get("/", *(f"X-{n}: " + "v" * 20_000 for n in range(10)), differs=TOO_LARGE),
     "150-cookies": get("/", "Cookie: " + "; ".join(f"c{n}={n}" for n in range(150))),
-    "two-cookie-lines": get(
-        "/", "Cookie: a=1", "Cookie: b=2", differs={"joined-cookies": {"app.header.cookie": ["a=1; b=2"]}}
-    ),
-    "cookies-without-spaces": get(
-        "/", 'Cookie: a=1;b={"c":2}', differs={"joined-cookies": {"app.header.cookie": ['a=1; b={"c":2}']}}
-    ),
+    "two-cookie-lines": get("/", "Cookie: a=1", "Cookie: b=2"),
+    "cookies-without-spaces": get("/", 'Cookie: a=1;b={"c":2}'),
     "repeated-request-header": get("/", "X-A: 2", "X-B: x", "X-A: 1", "X-A: 2"),
     "empty-request-header": get("/", "X-Empty:", "Accept:"),
     "request-header-in-latin-1": get("/", "X-Name: Jos\xe9\tB"),
@@ -159,7 +154,6 @@ UPLOADS = {
     ),
 }
 
-NO_INTERIM = {"interim-response": {"visitor.interim": None}}
 STATUS_LINES = {
     "no-reason": reply(response("200")),
     "reason-in-latin-1": reply(response("404 Introuvable \xe0 jamais")),
@@ -172,10 +166,8 @@ STATUS_LINES = {
     "unasked-100": reply(
         head("HTTP/1.1 100 Continue") + TYPED, differs={"unasked-continue": {"visitor.continue": None}}
     ),
-    "102-processing": reply(head("HTTP/1.1 102 Processing") + TYPED, differs=NO_INTERIM),
-    "103-early-hints": reply(
-        head("HTTP/1.1 103 Early Hints", "Link: </a.css>; rel=preload") + TYPED, differs=NO_INTERIM
-    ),
+    "102-processing": reply(head("HTTP/1.1 102 Processing") + TYPED),
+    "103-early-hints": reply(head("HTTP/1.1 103 Early Hints", "Link: </a.css>; rel=preload") + TYPED),
 }
 
 UNREADABLE_LINE = {"unreadable-header": {"visitor.status": 200}}

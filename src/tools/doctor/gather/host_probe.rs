@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::request::{OWN_APP, Visit};
 use crate::policy::HttpRules;
-use crate::policy::host::{Authority, Scheme, Site};
+use crate::policy::host::Site;
 use crate::policy::sites::Sites;
 use crate::settings::{AppSettings, Settings};
 use crate::tools::doctor::access::{Access, LoginTest};
@@ -33,10 +33,9 @@ pub fn routes(settings: &Settings, app: &AppSettings) -> Option<Sites> {
 pub fn rules(app: &AppSettings) -> HttpRules {
     let mut sites = app.http.public_urls.clone();
     if sites.is_empty() {
-        let name = "app.example.org";
-        sites.push(Site::new(Scheme::Https, Authority { text: name, name, port: None }, ""));
+        sites.push(Site::example());
     }
-    HttpRules { public_urls: sites, health_path: None, ..app.http.clone() }
+    HttpRules { public_urls: sites, health_path: None, shared_upstream: None, ..app.http.clone() }
 }
 
 pub async fn each_host(

@@ -29,8 +29,7 @@ pub fn in_force<'a>(case: &Case<'a>) -> Result<&'a AuthSettings, &'static str> {
     };
     if case.status().is_some_and(|app| !app.auth.as_ref().is_some_and(is_same)) {
         Err("Or run `doorstep reload`: the running proxy does not have these auth.* settings yet.")
-    } else if case.facts.auth_service.iter().any(|probe| probe.answer.as_ref().is_ok_and(|status| status.is_success()))
-    {
+    } else if case.facts.auth_service.iter().any(|probe| probe.answer.as_ref().is_ok_and(|it| it.status.is_success())) {
         Err("Or have the service of auth.forward refuse strangers, as under auth_service.")
     } else {
         Ok(auth)
@@ -55,16 +54,31 @@ fn of_file(LoginFile { kind, path, entries }: &LoginFile, running: Option<&AuthS
 fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&AuthStatus>) -> Line {
     let check = Check::AuthService;
     let mend = "Nobody can log in through it. Start the service, or correct auth.forward.";
-    let status = match answer {
-        Ok(status) => status.as_u16(),
+    let answer = match answer {
+        Ok(answer) => answer,
         Err(why) => return check.fault(format!("cannot ask the service of auth.forward: {why}"), mend),
     };
+    if answer.is_trusted == Some(false) {
+        return check.fault(
+            "the service of auth.forward is behind a Traefik that does not trust the Pi, so it cannot tell which app is meant",
+            "Nobody is admitted until the Pi's address is in forwardedHeaders.trustedIPs of Traefik's entry point. Or \
+             name the service's own address in auth.forward.",
+        );
+    }
+    let status = answer.status.as_u16();
     match (status, running.and_then(|auth| auth.forward_error.as_ref())) {
         (200..=299, _) => check.risk(
             format!("the service of auth.forward admits an anonymous visitor to {site}"),
-            "auth.forward must be its endpoint for proxies, and not its login page. Check its rules too: called \
-             through Traefik, it may take every visitor for the Pi, so a rule that admits the LAN admits everyone.",
+            "auth.forward must be its endpoint for proxies, and not its login page. Check its rules too.",
         ),
+        (300..=399 | 401 | 403, None) if answer.is_remote && answer.is_trusted.is_none() => {
+            let seen =
+                format!("the service gives an anonymous visitor to {site} a {status}, but may not see that name");
+            check.unchecked(seen).advise(
+                "No request to the service's address came back to the proxy. That is as expected if the address is the \
+                 service's own. If it is Traefik's, start the proxy, apply the app's route, and run this again.",
+            )
+        }
         (300..=399 | 401 | 403, None) => {
             check.ok(format!("the service gives an anonymous visitor to {site} a {status}"))
         }
