@@ -7,3 +7,4 @@ if [ -d "$tools" ]; then
   PATH=$tools/bin:$tools/venv/bin:$PATH
 fi
 export PATH
+export NODE_PATH=$tools/node/node_modules
