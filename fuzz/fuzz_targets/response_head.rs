@@ -1,57 +1,54 @@
-//! A response head that passes the watch has the same framing for a lenient parser as for a strict one, however it is
-//! split, and only its status lines are changed.
+//! A response's head has the same end however it is split, and only a strictly valid line can decide its framing.
 #![no_main]
 
-use doorstep::proxy::hyper_compat::lenient_head::HeadWatch;
+use doorstep::proxy::http1::head::{EndOfHead, Framing, parse_response};
+use http::HeaderMap;
 
 const STATUS: &[u8] = b"HTTP/1.1 200 OK\r\n";
 
-/// The framing fields that hyper's parser finds, with the switches that the proxy sets.
-fn framing(head: &[u8]) -> Option<Vec<(String, Vec<u8>)>> {
-    let mut fields = [httparse::EMPTY_HEADER; 256];
-    let mut response = httparse::Response::new(&mut fields);
-    let mut lenient = httparse::ParserConfig::default();
-    lenient.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
-    lenient
-        .ignore_invalid_headers_in_responses(true)
-        .parse_response(&mut response, head)
-        .ok()?
-        .is_complete()
-        .then_some(())?;
-    let named = response.headers.iter().map(|field| (field.name.to_ascii_lowercase(), field.value.to_vec()));
-    Some(named.filter(|(name, _)| name == "content-length" || name == "transfer-encoding").collect())
+/// The value of each line that starts with this name. Each must be valid by itself, and not be folded.
+fn strict_values(head: &[u8], wanted: &str) -> Vec<String> {
+    let lines: Vec<_> = head[STATUS.len()..].split_inclusive(|&byte| byte == b'\n').collect();
+    let named = lines.windows(2).filter(|pair| {
+        pair[0].split(|byte| b": \t".contains(byte)).next().unwrap().eq_ignore_ascii_case(wanted.as_bytes())
+    });
+    let value = |pair: &[&[u8]]| {
+        assert!(!b" \t".contains(&pair[1][0]));
+        let (alone, mut fields) = ([pair[0], b"\r\n"].concat(), [httparse::EMPTY_HEADER; 1]);
+        httparse::parse_headers(&alone, &mut fields).unwrap();
+        String::from_utf8_lossy(fields[0].value).to_lowercase()
+    };
+    named.map(value).collect()
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&step, fields)) = bytes.split_first() else { return };
-    let mut any = fields.to_vec();
-    let _ = HeadWatch::default().feed(&mut any);
-    assert!(any.iter().zip(fields).all(|(after, before)| (*after == b'\n') == (*before == b'\n')));
+    if let Some(end) = EndOfHead::default().find(fields) {
+        let _ = parse_response(&fields[..end].to_vec().into(), step % 2 == 0, HeaderMap::new());
+    }
 
-    // Two bytes stand for the names, which the fuzzer would be slow to find.
+    // Some bytes stand for words, which the fuzzer would be slow to find.
     let spell = |byte: &u8| match byte {
         0xF0 => b"Content-Length".to_vec(),
         0xF1 => b"transfer-encoding".to_vec(),
+        0xF2 => b"chunked".to_vec(),
         other => vec![*other],
     };
-    let head = [STATUS, &fields.iter().flat_map(spell).collect::<Vec<_>>(), b"\r\n\r\n"].concat();
-    let (mut whole, mut split, mut watch) = (head.clone(), head.clone(), HeadWatch::default());
-    let verdict = HeadWatch::default().feed(&mut whole);
-    assert_eq!(split.chunks_mut(usize::from(step) + 1).try_for_each(|piece| watch.feed(piece)), verdict);
-    assert!(whole == head && split == head);
-    let (Ok(()), Some(found)) = (verdict, framing(&head)) else { return };
+    let wire = [STATUS, &fields.iter().flat_map(spell).collect::<Vec<_>>(), b"\r\n\r\n"].concat();
+    let (end, mut split) = (EndOfHead::default().find(&wire).unwrap(), EndOfHead::default());
+    let mut lengths = (0..wire.len()).step_by(usize::from(step) + 1).chain([wire.len()]);
+    assert_eq!(lengths.find_map(|length| split.find(&wire[..length])), Some(end));
 
-    // Each line that names a framing field must be strictly valid by itself, and be the one that was found.
-    let lines = head[STATUS.len()..]
-        .split_inclusive(|&byte| byte == b'\n')
-        .take_while(|line| !matches!(*line, b"\n" | b"\r\n"));
-    let strict = lines.filter_map(|line| {
-        let name = line.split(|byte| b": \t".contains(byte)).next().unwrap().to_ascii_lowercase();
-        (name == b"content-length" || name == b"transfer-encoding").then(|| {
-            let (alone, mut fields) = ([line, b"\r\n"].concat(), [httparse::EMPTY_HEADER; 1]);
-            httparse::parse_headers(&alone, &mut fields).unwrap();
-            (fields[0].name.to_ascii_lowercase(), fields[0].value.to_vec())
-        })
-    });
-    assert_eq!(found, strict.collect::<Vec<_>>());
+    let head = &wire[..end];
+    let Ok(response) = parse_response(&head.to_vec().into(), false, HeaderMap::new()) else { return };
+    let (lengths, codings) = (strict_values(head, "content-length"), strict_values(head, "transfer-encoding"));
+    match response.framing {
+        Framing::Chunked => assert!(codings == ["chunked"] && (lengths.is_empty() || !response.is_keep_alive)),
+        Framing::UntilClose => assert!(codings.is_empty() && lengths.is_empty() && !response.is_keep_alive),
+        Framing::Length(length) => {
+            let mut numbers = lengths.iter().flat_map(|value| value.split(',')).map(str::trim);
+            assert!(codings.is_empty() && !lengths.is_empty());
+            assert!(numbers.all(|number| !number.starts_with('+') && number.parse() == Ok(length)));
+        }
+    }
 });

@@ -271,6 +271,21 @@ pub fn is_hop_by_hop(name: &str) -> bool {
     )
 }
 
+/// RFC 9110 keeps fields about routing, authentication and the content's format out of trailers.
+pub fn may_be_trailer(name: &HeaderName) -> bool {
+    !matches!(
+        name.as_str(),
+        "authorization"
+            | "cache-control"
+            | "content-encoding"
+            | "content-range"
+            | "content-type"
+            | "max-forwards"
+            | "set-cookie"
+            | "trailer"
+    )
+}
+
 /// A name as an HTTP/1 app receives it.
 pub fn title_case(name: &str) -> String {
     let before = std::iter::once('-').chain(name.chars());

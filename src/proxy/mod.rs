@@ -1,9 +1,9 @@
 //! The running proxy. `docs/architecture.md` follows one request through these modules.
 
-pub(crate) mod body;
 mod budget;
 mod connection_handle;
 pub(crate) mod daemon;
+pub mod http1;
 pub mod hyper_compat;
 mod in_flight;
 mod listener;

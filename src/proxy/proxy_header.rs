@@ -68,7 +68,7 @@ pub enum NoHeader {
 /// Takes the header off the front of the stream.
 pub async fn read(stream: &mut Stream) -> Result<Option<Ends>, NoHeader> {
     loop {
-        if !matches!(poll_fn(|cx| stream.poll_read_ahead(cx)).await, Ok(1..)) {
+        if !matches!(poll_fn(|cx| stream.poll_read_ahead(cx, 4096)).await, Ok(1..)) {
             return Err(if stream.unread().is_empty() { NoHeader::Silent } else { NoHeader::Invalid });
         }
         match parse(stream.unread()) {

@@ -4,15 +4,15 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsStream;
@@ -157,17 +157,32 @@ impl Stream {
         self.unread = if count < self.unread.len() { self.unread.slice(count..) } else { Bytes::new() };
     }
 
-    /// Reads more into [`Self::unread`], holding no buffer while it waits. Returns 0 at the end of the stream.
+    pub fn unread_mut(&mut self) -> &mut Bytes {
+        &mut self.unread
+    }
+
+    /// Reads up to `limit` more into [`Self::unread`], holding no buffer while it waits. Returns 0 at the stream's end.
     #[inline(never)]
-    pub fn poll_read_ahead(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        let mut space = [MaybeUninit::uninit(); 4096];
-        let mut read = ReadBuf::uninit(&mut space);
-        ready!(self.poll_transport(cx, &mut read))?;
+    pub fn poll_read_ahead(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<io::Result<usize>> {
         // A vector grows by doubling. Exact sizes would copy a slow head over and over, and fragment the heap.
-        let mut unread = Vec::from(std::mem::take(&mut self.unread));
-        unread.extend_from_slice(read.filled());
-        self.unread = unread.into();
-        Poll::Ready(Ok(read.filled().len()))
+        let earlier = std::mem::take(&mut self.unread);
+        let mut unread = if earlier.is_empty() { Vec::new() } else { Vec::from(earlier) };
+        let mut space = [MaybeUninit::uninit(); 8 * 1024];
+        let polled = if let Some(space) = space.get_mut(..limit) {
+            let mut read = ReadBuf::uninit(space);
+            let polled = self.poll_transport(cx, &mut read);
+            unread.extend_from_slice(read.filled());
+            polled.map_ok(|()| read.filled().len())
+        } else {
+            unread.reserve(limit);
+            let polled = pin!(self.read_buf(&mut (&mut unread).limit(limit))).poll(cx);
+            unread.shrink_to(2 * unread.len());
+            polled
+        };
+        if !unread.is_empty() {
+            self.unread = unread.into();
+        }
+        polled
     }
 
     fn poll_transport(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
@@ -278,11 +293,6 @@ impl Stream {
             Transport::Unix(io) => io.poll_read_ready(cx),
             Transport::Tls(io) => io.get_ref().0.poll_readable(cx),
         }
-    }
-
-    /// Like [`Self::poll_readable`], but it sees what TLS has decrypted already, and not TLS's own messages.
-    pub fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.is_bare() { self.poll_readable(cx).map(drop) } else { self.poll_buffered(cx).map(drop) }
     }
 
     /// Whether the other side has closed, even if bytes from before that are still unread.

@@ -125,7 +125,6 @@ impl AppSettings {
         Self {
             name,
             allow: reader.allow_list(),
-            http,
             auth,
             open_upgrades,
             login,
@@ -135,8 +134,10 @@ impl AppSettings {
             upstream_tls: UpstreamTls::read(
                 reader,
                 upstream.as_ref().filter(|_| mode != Some(Mode::Tcp)),
+                &http,
                 files == Files::Check,
             ),
+            http,
             listen: listen.unwrap_or_default(),
             upstream: upstream.unwrap_or(UpstreamAddress { target: Target::Echo, is_h2c: false, is_tls: false }),
             mode: mode.unwrap_or(Mode::Http),

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::address::UpstreamAddress;
+use super::address::{Target, UpstreamAddress};
 use super::key::KeySpec;
 use super::keys;
 use super::reader::Reader;
+use crate::policy::HttpRules;
+use crate::policy::host::Authority;
 use crate::text::Fault;
 use crate::tls::Pin;
 use crate::tls::client::{ServerTrust, server_name};
@@ -16,7 +18,10 @@ use crate::tls::client::{ServerTrust, server_name};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UpstreamTls {
     pub verification: Verification,
+    /// For probes, and for every request unless `follows_host`.
     pub server_name: ServerName<'static>,
+    /// A name-based server answers 421 unless the name in TLS is the one in Host.
+    follows_host: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,8 +56,18 @@ impl Verification {
 }
 
 impl UpstreamTls {
+    /// The name to ask for in place of `server_name`, for a request with this Host.
+    pub fn name_for(&self, host: &[u8]) -> Option<ServerName<'static>> {
+        server_name(Authority::parse(host).filter(|_| self.follows_host)?.name).ok()
+    }
+
     /// `None` unless the upstream is `https://`.
-    pub(super) fn read(reader: &mut Reader, upstream: Option<&UpstreamAddress>, opens_files: bool) -> Option<Self> {
+    pub(super) fn read(
+        reader: &mut Reader,
+        upstream: Option<&UpstreamAddress>,
+        http: &HttpRules,
+        opens_files: bool,
+    ) -> Option<Self> {
         let pins = reader.get(&keys::UPSTREAM_TLS_PIN);
         // An empty list pins nothing. One with an error counts, so that it is reported only once.
         let has_pins = pins.as_ref().map_or(reader.is_on(&keys::UPSTREAM_TLS_PIN), |pins| !pins.is_empty());
@@ -74,9 +89,14 @@ impl UpstreamTls {
             Some(path) => Verification::Ca(path),
             None => pins.filter(|_| has_pins).map_or(Verification::None, Verification::Pins),
         };
+        // A CA's certificate must name the upstream, and an upstream that has a name is asked for by that.
+        let follows_host =
+            name.is_none() && verification.ca_file().is_none() && !matches!(upstream.target, Target::Named(..));
+        let public = http.public_urls.first().filter(|_| follows_host && http.upstream_site.is_none());
+        let name = name.or_else(|| server_name(&public?.name).ok());
         let server_name = name.map_or_else(|| server_name(&upstream.site().name), Ok);
         let server_name = server_name.map_err(|fault| reader.reject(&keys::UPSTREAM, fault)).ok()?;
-        Some(Self { verification, server_name })
+        Some(Self { verification, server_name, follows_host })
     }
 }
 
@@ -104,11 +124,6 @@ fn check_choice(reader: &mut Reader, upstream: &UpstreamAddress, has_pins: bool)
             let remedy = "set upstream_tls.pin, or upstream_tls.ca with upstream_tls.server_name; `doorstep doctor` \
                           prints the pin while `upstream` has no https://";
             reader.reject(&keys::UPSTREAM, Fault::new(what, remedy));
-        }
-        (false, false) if reader.is_on(&keys::UPSTREAM_TLS_SERVER_NAME) => {
-            let what = "this key checks nothing by itself, since any certificate is accepted";
-            let remedy = "set upstream_tls.ca or upstream_tls.pin too";
-            reader.reject(&keys::UPSTREAM_TLS_SERVER_NAME, Fault::new(what, remedy));
         }
         _ => {}
     }

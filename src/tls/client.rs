@@ -6,7 +6,12 @@ use std::{fmt, io};
 
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, InvalidMessage, RootCertStore};
+use tokio_rustls::rustls::{
+    AlertDescription, CertificateError, ClientConfig, Error, InvalidMessage, PeerIncompatible, RootCertStore,
+};
+use x509_parser::der_parser::Oid;
+use x509_parser::objects::{oid_registry, oid2sn};
+use x509_parser::prelude::FromDer;
 
 use super::ciphers::{has_aes_instructions, provider};
 use super::pem;
@@ -101,6 +106,10 @@ pub fn server_name(host: &str) -> Result<ServerName<'static>, Fault> {
     })
 }
 
+/// The server's alert does not say what it lacks, so this says what we have.
+const NOTHING_IN_COMMON: &str = "it wants a client certificate, or a cipher or signature that doorstep lacks; doorstep \
+                                 offers ECDHE with AES-GCM or ChaCha20, and checks RSA, P-256, P-384 and Ed25519 keys";
+
 /// Why a handshake failed. It prints as a clause about the server, such as "its certificate has expired".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HandshakeError {
@@ -120,6 +129,13 @@ impl From<&io::Error> for HandshakeError {
             Some(Error::InvalidMessage(
                 InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
             )) => Self::NotTls,
+            Some(Error::AlertReceived(AlertDescription::ProtocolVersion))
+            | Some(Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13)) => {
+                Self::Other("it speaks neither TLS 1.2 nor 1.3".into())
+            }
+            Some(Error::AlertReceived(AlertDescription::HandshakeFailure | AlertDescription::InsufficientSecurity)) => {
+                Self::Other(NOTHING_IN_COMMON.into())
+            }
             Some(other) => Self::Other(other.to_string()),
             None => Self::Closed,
         }
@@ -133,12 +149,24 @@ fn describe(error: &CertificateError) -> String {
         NotValidYet | NotValidYetContext { .. } => "its certificate is not valid yet, by this machine's clock".into(),
         UnknownIssuer => "its certificate is not from a trusted CA".into(),
         BadSignature => "a signature in its certificate or its handshake is wrong".into(),
+        UnsupportedSignatureAlgorithmContext { signature_algorithm_id: id, .. } => {
+            format!("its certificate is signed with {}, which doorstep cannot check", algorithm_name(id))
+        }
+        UnsupportedSignatureAlgorithmForPublicKeyContext { signature_algorithm_id: id, .. } => {
+            format!("its certificate is signed with {} by a kind of key that doorstep cannot check", algorithm_name(id))
+        }
         Other(other) if other.0.is::<UnpinnedKey>() => other.0.to_string(),
         Other(other) if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) => {
             "its certificate is a CA's own, and not a trusted one".into()
         }
         other => format!("its certificate is refused: {other}"),
     }
+}
+
+/// `identifier` is the content of an AlgorithmIdentifier.
+fn algorithm_name(identifier: &[u8]) -> String {
+    let Ok((_, oid)) = Oid::from_der(identifier) else { return "an unknown algorithm".into() };
+    oid2sn(&oid, oid_registry()).map_or_else(|_| format!("the algorithm {oid}"), String::from)
 }
 
 impl fmt::Display for HandshakeError {

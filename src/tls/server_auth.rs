@@ -119,6 +119,11 @@ impl ServerCertVerifier for Verifier {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let mut schemes = self.algorithms.supported_schemes();
+        // ring cannot check these, which matters only if signatures are checked.
+        if matches!(self.rule, Rule::Anything) {
+            schemes.extend([SignatureScheme::ECDSA_NISTP521_SHA512, SignatureScheme::ED448]);
+        }
+        schemes
     }
 }

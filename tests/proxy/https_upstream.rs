@@ -73,6 +73,25 @@ async fn a_ca_needs_the_name_to_match() {
 }
 
 #[tokio::test]
+async fn the_server_name_follows_host_unless_it_is_set() {
+    let urls = "public_url = 'https://a.test, https://b.test'";
+    for (keys, expected) in [
+        (urls.to_owned(), &[Some("a.test"), Some("b.test")][..]),
+        ("upstream_tls.pin = 'PIN'".into(), &[Some("a.test"), Some("b.test")]),
+        ("upstream_tls.server_name = 'app.test'".into(), &[Some("app.test")]),
+        ("upstream_tls.server_name = '127.0.0.1'".into(), &[None]),
+        (format!("{urls}\nhost_header = 'upstream'"), &[None]),
+    ] {
+        let Scene { rig, front, .. } = Scene::start(&keys).await;
+        for host in ["a.test", "B.test:443", "a.test", "b.test"] {
+            assert_eq!(rig.get("/", &[("host", host)]).await.status, 200);
+        }
+        let handshakes = front.handshakes();
+        assert_eq!(handshakes.iter().map(|one| one.server_name.as_deref()).collect::<Vec<_>>(), expected, "{keys}");
+    }
+}
+
+#[tokio::test]
 async fn a_new_ca_file_is_followed_and_ends_what_the_old_one_admitted() {
     let Scene { rig, app, .. } = Scene::start("upstream_tls = { ca = 'app-ca.crt', server_name = 'app.test' }").await;
     let mut client = rig.client().await;
@@ -190,7 +209,6 @@ fn the_settings_refuse_what_would_check_less_than_it_seems_to() {
         ("upstream = 'https://nas.example.org'\nupstream_tls.ca = 'none'".into(), "must be checked"),
         (format!("upstream = '127.0.0.1:8006'\n{pin}"), "start `upstream` with https://"),
         (format!("{local}\n{pin}\nupstream_tls.ca = 'ca.crt'"), "keep one of them"),
-        (format!("{local}\nupstream_tls.server_name = 'app.test'"), "checks nothing by itself"),
         (format!("{local}\nupstream_tls.pin = 'AB:CD'"), "is not a pin"),
         (format!("{local}\nupstream_tls.pin = ';'"), "is not a pin"),
         (format!("{local}\nupstream_tls.ca = 'missing.crt'"), "missing.crt"),

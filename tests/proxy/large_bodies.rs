@@ -263,3 +263,18 @@ async fn a_drain_lets_relayed_bodies_finish(wire: Wire) {
     download.assert_response(&mut downloading).await;
     assert_eq!(proxy.exit_code().await, Some(0));
 }
+
+/// Only a relayed body is given a pipe, which takes two descriptors beside the two sockets.
+#[tokio::test]
+async fn a_large_upload_is_spliced() {
+    for start in ["\r\n", "\r\nabc", "Expect: 100-continue\r\n\r\n"] {
+        let rig = Rig::start(Wire::PLAIN, "").await;
+        let mut stream = rig.stream().await;
+        write(&mut stream, format!("PUT /deaf HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000000\r\n{start}")).await;
+        rig.app.await_open(1).await;
+        tokio::select! {
+            _ = async { while stream.write_all(&[0; 1 << 16]).await.is_ok() {} } => panic!("the upload was cut"),
+            () = until("a pipe", async || rig.proxy.status().await["apps"][0]["share"]["descriptors"] == 4) => {}
+        }
+    }
+}

@@ -98,6 +98,47 @@ async fn only_a_harmless_request_that_met_silence_is_sent_again() {
     }
 }
 
+/// The app never closes, so only the proxy's own judgement keeps the next request off the connection.
+#[tokio::test]
+async fn a_connection_is_not_reused_after_a_response_that_ends_it_or_leaves_a_doubt() {
+    for (response, connections) in [
+        ("HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 0\r\n\r\n", 1),
+        ("HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", 2),
+        ("HTTP/1.1 200 OK\r\nConnection: keep-alive, Close\r\nContent-Length: 0\r\n\r\n", 2),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 2),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\nHTTP/1.1 500 Stolen\r\nContent-Length: 0\r\n\r\n", 2),
+    ] {
+        let app = RawApp::start(move |mut stream, _| async move {
+            while !read_head(&mut stream).await.is_empty() {
+                write(&mut stream, response).await;
+            }
+        });
+        let rig = Rig::before(Wire::PLAIN, app.address, "").await;
+        let statuses = [rig.get("/", &[]).await.status, rig.get("/", &[]).await.status];
+        assert_eq!((statuses, app.connections()), ([200; 2], connections), "{response:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_is_sent_again_as_it_was() {
+    let (sender, mut heads) = tokio::sync::mpsc::unbounded_channel();
+    let app = RawApp::start(move |mut stream, _| {
+        let sender = sender.clone();
+        async move {
+            for answer in [OK, ""] {
+                sender.send(read_head(&mut stream).await).unwrap();
+                write(&mut stream, answer).await;
+            }
+        }
+    });
+    let rig = Rig::before(Wire::PLAIN, app.address, "").await;
+    for _ in 0..2 {
+        assert_eq!(rig.get("/a?b", &[("x-a", "1"), ("x-a", "2")]).await.status, 200);
+    }
+    let first = heads.recv().await;
+    assert_eq!([heads.recv().await, heads.recv().await], [first.clone(), first]);
+}
+
 #[tokio::test]
 async fn a_request_on_a_fresh_connection_is_not_sent_again() {
     let app = RawApp::answering("");

@@ -90,6 +90,13 @@ async fn odd_responses_are_delivered_but_odd_framing_is_not(wire: Wire) {
         ("HTTP/1.1 200 OK\r\n Content-Length: 1", None),
         ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-encoding\t: chunked", None),
         ("HTTP/1.1  2000 OK", None),
+        ("HTTP/1.1 200 OK\r\n<!DOCTYPE html>", None),
+        ("HTTP/1.1 200 OK\r\nX: a\x01b", None),
+        ("HTTP/1.1 200 OK\r\nX: a\rContent-Length: 1", None),
+        ("HTTP/1.1 200 OK\r\nContent-Length: +1", None),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 1, x, 1", None),
+        ("HTTP/1.1 200 OK\r\nContent-Length:", None),
+        ("HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked", None),
     ];
     for (head, expected) in table {
         let respond =
@@ -101,6 +108,27 @@ async fn odd_responses_are_delivered_but_odd_framing_is_not(wire: Wire) {
         }
     }
     rig.proxy.await_log("Content-Length or Transfer-Encoding is folded or malformed").await;
+}
+
+#[tokio::test]
+async fn a_response_may_come_a_byte_at_a_time() {
+    let (rig, _app, mut arrivals) = driven(Wire::PLAIN, "").await;
+    let response =
+        "\r\nHTTP/1.2  200 OK\r\nX : a\r\nTransfer-Encoding: chunked\r\n\r\n2;b\r\nok\r\n0\r\nY: c\r\n d\r\n\r\n";
+    let drip = async {
+        let mut theirs = arrivals.recv().await.unwrap().1;
+        for byte in response.bytes() {
+            write(&mut theirs, [byte]).await;
+            // The app's slowness.
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    let mut client = rig.client().await;
+    let (response, ()) = tokio::join!(client.send("GET /", &[], Body::none()), drip);
+    let (head, mut body) = response.unwrap().into_parts();
+    assert_eq!((head.status.as_u16(), head.headers["x"].to_str().unwrap()), (200, "a"));
+    let (digest, trailers) = Digest::read(&mut body).await;
+    assert_eq!((digest.length, trailers), (2, Some(header_map(&[("y", "c d")]))));
 }
 
 async fn a_304_keeps_no_length(wire: Wire) {
@@ -189,8 +217,10 @@ async fn interim_responses_reach_an_http1_peer(wire: Wire) {
     let mut stream = rig.stream().await;
     write(&mut stream, GET).await;
     let mut theirs = arrivals.recv().await.unwrap().1;
-    write(&mut theirs, "HTTP/1.1 102 Processing\r\n\r\n").await;
-    assert_eq!(read_head(&mut stream).await, "HTTP/1.1 102 Processing\r\n\r\n");
+    for interim in ["HTTP/1.1 100 Continue\r\n\r\n", "HTTP/1.1 102 Processing\r\n\r\n"] {
+        write(&mut theirs, interim).await;
+        assert_eq!(read_head(&mut stream).await, interim);
+    }
     let hints = "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\nContent-Length: 5\r\nConnection: close\r\n\r\n";
     write(&mut theirs, format!("{hints}HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")).await;
     assert_eq!(read_head(&mut stream).await, "HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n");

@@ -49,3 +49,37 @@ def test_a_self_signed_certificate_serves_as_its_own_ca(lab, name, status):
     serve(lab, pair)
     publish(lab, f'upstream_tls = {{ ca = "{pair.cert}", server_name = "{name}" }}', upstream=APP)
     assert visit(lab).status == status
+
+
+def p521_certificate(folder, *signing):
+    pair = Pair(folder / "p521.crt", folder / "p521.key")
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-521", "-nodes", "-keyout", pair.key]
+    run("openssl", "req", "-x509", *key, "-subj", "/CN=app", "-out", pair.cert, *signing)
+    return pair
+
+
+def test_any_certificate_includes_a_p521_key(lab):
+    serve(lab, p521_certificate(lab.pi.home))
+    publish(lab, "", upstream=APP)
+    assert visit(lab).status == 200
+
+
+def doctor_says(lab, keys=""):
+    config = write_settings(lab.pi, settings(lab, keys, upstream=APP))
+    return " ".join(lab.pi.run("doorstep", "doctor", "--config", config, check=False).stdout.split())
+
+
+def test_a_cipher_that_doorstep_lacks_is_explained(lab):
+    serve(lab, version_1_certificate(lab.pi.home), "-tls1_2", "-cipher", "AES128-SHA")
+    assert "a cipher or signature that doorstep lacks; doorstep offers ECDHE" in doctor_says(lab)
+
+
+def test_a_signature_that_doorstep_cannot_check_is_named(lab):
+    ca, pair = p521_certificate(lab.pi.home), Pair(lab.pi.home / "app.crt", lab.pi.home / "app.key")
+    key = ["-newkey", "rsa:2048", "-nodes", "-keyout", pair.key, "-subj", "/CN=leaf"]
+    request = run("openssl", "req", "-new", *key, "-addext", "subjectAltName=IP:127.0.0.1")
+    signing = ["-CA", ca.cert, "-CAkey", ca.key, "-sha512", "-copy_extensions", "copy"]
+    run("openssl", "x509", "-req", *signing, "-out", pair.cert, input=request.stdout)
+    serve(lab, pair)
+    report = doctor_says(lab, f'upstream_tls.ca = "{ca.cert}"')
+    assert "its certificate is signed with ecdsa-with-SHA512, which doorstep cannot check" in report, report

@@ -30,7 +30,7 @@ pub const STREAM: Cost = Cost::bytes(12 * KIB);
 pub const APP_SOCKET: Cost = Cost { memory: KIB, descriptors: 1, connections: 0 };
 /// A TLS session with the app: its certificates, and a record each way. With hyper's part it covers the handshake.
 const APP_TLS: Cost = Cost::bytes(56 * KIB);
-/// The chunks of an upload that are in hyper.
+/// The chunk of an upload that is being written, and the next.
 pub const UPLOAD: Cost = Cost::bytes(24 * KIB);
 
 /// The bounds of an HTTP/2 stream's window.
@@ -63,13 +63,13 @@ pub fn probe(is_tls: bool) -> Cost {
 
 /// An HTTP connection to the app. `window` is HTTP/2's, if it speaks that.
 pub fn app_connection(window: Option<u32>, is_tls: bool) -> Cost {
-    app_stream(is_tls) + Cost::bytes(window.map_or(36 * KIB, |window| 96 * KIB + u64::from(window)))
+    app_stream(is_tls) + Cost::bytes(window.map_or(16 * KIB, |window| 96 * KIB + u64::from(window)))
 }
 
-/// A head is in hyper's read buffer, its write buffer and the retry copy, and buffers grow by doubling. Each field also
-/// has an entry in a map.
+/// A head is in hyper's read buffer and in the copy for the app, and buffers grow by doubling. Each field also has an
+/// entry in a map.
 pub fn head(length: usize, fields: usize) -> Cost {
-    Cost::bytes((5 * length + 160 * fields) as u64)
+    Cost::bytes((4 * length + 160 * fields) as u64)
 }
 
 /// Its buffer grows by doubling.

@@ -1,4 +1,4 @@
-//! hyper's HTTP/1 server cannot send a 102 or a 103, and drops trailers unless the request said `TE: trailers` and the
+//! hyper's HTTP/1 server cannot send a 1xx that we choose, and drops trailers unless the request said `TE: trailers` and the
 //! response announced them. A request leaves those lines here, and the connection writes them between hyper's own.
 //!
 //! Needed by `interim_responses_reach_an_http1_peer` and `trailers_pass_without_te`.

@@ -13,9 +13,8 @@ use tokio::time::timeout;
 use super::service_probe::Endpoint;
 use crate::policy::MAX_HEAD_BYTES;
 use crate::policy::refusal::Refusal;
-use crate::proxy::body::RequestBody;
 use crate::proxy::budget::{Charge, Cost, Share, cost};
-use crate::proxy::upstream::{Cause, Connection, Failure, Pool};
+use crate::proxy::upstream::{Cause, Connection, ConnectionKind, Failure, Pool, Retry};
 use crate::settings::{AppSettings, ForwardAuth};
 use crate::sync::lock;
 use crate::tls::client::ServerTrust;
@@ -95,18 +94,18 @@ impl Service {
     }
 
     async fn exchange(&self, headers: HeaderMap, held: &mut Charge) -> Result<Answer, ServiceError> {
-        let mut request = self.endpoint.request(headers).map(|()| RequestBody::default());
-        let mut pooled = self.pool.take(true, Instant::now());
-        let (mut connection, response) = loop {
-            // The service may be closing an idle connection just now.
+        let (request, ()) = self.endpoint.request(headers).into_parts();
+        let mut pooled = self.pool.take(&ConnectionKind::default(), true, Instant::now());
+        let (mut connection, mut head) = loop {
             let is_pooled = pooled.is_some();
             let mut connection = if let Some(connection) = pooled.take() { connection } else { self.connect().await? };
-            match connection.send(request, is_pooled).await {
-                Ok(response) => break (connection, response),
-                Err(error) => request = error.again.filter(|_| is_pooled).ok_or(error.failure)?,
+            match connection.send(&request).await {
+                Ok(head) => break (connection, head),
+                // The service may be closing an idle connection just now.
+                Err(error) if is_pooled && error.retry != Retry::Never => {}
+                Err(error) => return Err(error.failure.into()),
             }
         };
-        let (mut head, mut incoming) = response.into_parts();
         let head_bytes: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         if head.status.is_informational() {
             return Err(Cause::Protocol.because("a 101 that nobody asked for").into());
@@ -119,7 +118,7 @@ impl Service {
             // The head has decided. The connection is kept only if the whole body has come with it.
             let mut length = 0;
             while length <= MAX_BODY_BYTES {
-                match poll_fn(|cx| Poll::Ready(connection.poll_frame(cx, &mut incoming))).await {
+                match poll_fn(|cx| Poll::Ready(connection.poll_frame(cx))).await {
                     Poll::Ready(Some(Ok(frame))) => length += frame.data_ref().map_or(0, |data| data.len()),
                     Poll::Ready(None) => {
                         self.pool.put(connection, Instant::now());
@@ -130,8 +129,8 @@ impl Service {
             }
             return Ok(Answer { head, body });
         }
-        while let Some(frame) = poll_fn(|cx| connection.poll_frame(cx, &mut incoming)).await {
-            let data = frame.map_err(|error| Cause::BodyCut.with_error(&error))?.into_data().unwrap_or_default();
+        while let Some(frame) = poll_fn(|cx| connection.poll_frame(cx)).await {
+            let data = frame.map_err(|error| Cause::BodyCut.with_error(&*error))?.into_data().unwrap_or_default();
             if body.len() + data.len() > MAX_BODY_BYTES {
                 return Err(Cause::Protocol.because("the body of its answer is over 256 KiB").into());
             }

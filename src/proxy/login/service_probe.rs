@@ -8,7 +8,6 @@ use crate::policy::client::Client;
 use crate::policy::host::Site;
 use crate::policy::login::forward::Question;
 use crate::policy::login::trust_probe;
-use crate::proxy::body::RequestBody;
 use crate::proxy::stream::Stream;
 use crate::proxy::upstream::{AppTls, Cause, Connection, Failure, connector};
 use crate::settings::{AppSettings, ServiceUrl, Target};
@@ -46,8 +45,7 @@ impl Endpoint {
 
     async fn fetch_head(&self, request: Request<()>) -> Result<Parts, Failure> {
         let mut connection = Connection::open(self.connect().await?, false, None).await?;
-        let sent = connection.send(request.map(|()| RequestBody::default()), false).await;
-        Ok(sent.map_err(|error| error.failure)?.into_parts().0)
+        connection.send(&request.into_parts().0).await.map_err(|error| error.failure)
     }
 
     /// Asks about a browser that opens `path` with no credentials.

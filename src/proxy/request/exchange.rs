@@ -12,13 +12,13 @@ use hyper::body::Body;
 use tracing::{Span, debug, debug_span, info};
 
 use super::downstream::Downstream;
+use super::upload::Upload;
 use crate::observe::log::ACCESS;
 use crate::policy::client::Client;
 use crate::policy::login::Pass;
 use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
-use crate::proxy::body::{RequestBody, Upload};
-use crate::proxy::budget::{Charge, Cost, Lease};
+use crate::proxy::budget::{Charge, Cost, Lease, UntilShed};
 use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::in_flight::InFlight;
 use crate::proxy::mailbox::{RequestEvent, Work};
@@ -43,8 +43,6 @@ pub struct Exchange {
     pub is_head: bool,
     /// The request says `Connection: close`.
     pub is_last: bool,
-    /// The app was told `Connection: close`, and may have left a body unread.
-    pub closes_app_connection: bool,
     /// The request has a body, which has not been given to the app.
     pub has_unsent_body: bool,
     pub started: Instant,
@@ -57,7 +55,7 @@ pub struct Exchange {
     pub login: Option<Box<Pass>>,
     /// It goes on to a tunnel or an upload that outlasts the exchange.
     pub in_flight: Option<InFlight>,
-    pub upload: Option<Arc<Upload>>,
+    pub upload: Option<Upload>,
     /// The connection to the app, while this request has it.
     pub connection: Option<Box<Connection>>,
     pub slot: Slot,
@@ -67,8 +65,6 @@ pub struct Exchange {
     pub wants_page: bool,
     /// Large bodies may go through the relay.
     pub may_leave_hyper: bool,
-    /// The app will keep its connection after this response. Known only where a body leaves hyper.
-    pub is_app_keep_alive: bool,
     status: Option<StatusCode>,
     /// Why the proxy responded in the app's place, or broke the response off.
     pub reason: Option<&'static str>,
@@ -114,14 +110,12 @@ impl Exchange {
             client: None,
             login: None,
             in_flight: None,
-            closes_app_connection: false,
             upload: None,
             connection: None,
             slot: None,
             has_connection_login: false,
             wants_page: false,
             may_leave_hyper: false,
-            is_app_keep_alive: false,
             status: None,
             reason: None,
             is_complete: false,
@@ -132,18 +126,6 @@ impl Exchange {
 
     pub fn peer(&self) -> Peer {
         self.downstream.handle.peer
-    }
-
-    /// The body to send to the app. From here on, `upload` tells how it fares.
-    pub fn request_body(&mut self, incoming: PeerBody, length: Option<u64>) -> RequestBody {
-        self.has_unsent_body = false;
-        if length == Some(0) {
-            return RequestBody::default();
-        }
-        let (body, upload) =
-            RequestBody::new(incoming, self.app.settings.clone(), self.lease.clone(), self.work.another());
-        self.upload = Some(upload);
-        body
     }
 
     /// From here on, the request counts as waiting for the app.
@@ -226,7 +208,6 @@ impl Exchange {
         }
         self.app_idle_since = Instant::now();
         self.app.stats.latency.observe((self.app_idle_since - self.started).as_secs_f64());
-        self.upload.iter().for_each(|upload| upload.mark_response());
         if self.has_unsent_body {
             self.work.report(RequestEvent::BodyAbandoned);
         }
@@ -246,32 +227,35 @@ impl Exchange {
             return;
         };
         if let Some(upload) = self.upload.take_if(|upload| !upload.is_sent()) {
-            let held = (self.charge.take(), self.slot.take(), self.in_flight.take());
-            return connection.finish_upload(upload, self.app.settings.timeouts.idle, self.lease.clone(), held);
-        }
-        let connection = match self.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
-            // hyper's client still waits for the body that the relay has written, so a new one takes its place.
-            true => (connection.into_stream(None).filter(|_| self.is_app_keep_alive))
-                .and_then(|stream| Connection::resume(stream, self.app.share.clone())),
-            false => Some(connection),
-        };
-        match connection.filter(|connection| connection.is_http2() || !self.closes_app_connection) {
-            Some(connection) if self.has_connection_login => {
-                self.app.upstream.logins.put(self.visitor(), &self.downstream.handle.mailbox, connection);
-            }
+            self.finish_upload(upload, connection);
+        } else if self.has_connection_login {
+            self.app.upstream.pinned.put(self.visitor(), &self.downstream.handle.mailbox, connection);
+        } else if connection.is_http2() == self.app.settings.upstream.is_h2c {
             // An h2c app's HTTP/1 connection was only for an upgrade.
-            Some(connection) if connection.is_http2() == self.app.settings.upstream.is_h2c => {
-                self.app.upstream.pool.put(connection, self.app_idle_since);
-            }
-            _ => {}
+            self.app.upstream.pool.put(connection, self.app_idle_since);
         }
+    }
+
+    /// Lets an upload go on after its response, until it ends, is shed, or stands still for `idle_timeout`.
+    #[cold]
+    fn finish_upload(&mut self, upload: Upload, connection: Box<Connection>) {
+        let held = (self.charge.take(), self.slot.take(), self.in_flight.take());
+        // An HTTP/2 connection may still have the upload's end to write, and closing it would lose that.
+        let (app, is_kept) = (self.app.clone(), connection.is_http2() && !self.has_connection_login);
+        tokio::spawn(UntilShed::new(self.lease.clone(), async move {
+            upload.ended_or_idle(app.settings.timeouts.idle).await;
+            if is_kept && upload.is_sent() {
+                app.upstream.pool.put(connection, Instant::now());
+            }
+            drop(held);
+        }));
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
         if let Some(upload) = self.upload.as_ref().filter(|_| self.is_routed()) {
-            self.app.stats.bytes_received.add(upload.length_so_far());
+            self.app.stats.bytes_received.add(upload.received());
         }
         self.release_connection();
         if self.lease.must_end() {

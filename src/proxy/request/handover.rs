@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::download::Download;
+use super::upload::UploadTask;
 use crate::proxy::budget::Charge;
 use crate::proxy::in_flight::InFlight;
-use crate::proxy::relay::UploadRelay;
 use crate::proxy::snapshot::App;
 use crate::proxy::stream::Stream;
 use crate::proxy::upstream::Slot;
 
 pub enum Handover {
-    /// Relay the rest of the request's body, beside hyper.
-    Upload(Box<UploadRelay>),
+    /// Move the rest of the request's body.
+    Upload(UploadTask),
     /// Once hyper has written the response's head, relay the body.
     Download(Box<Download>),
     /// Once hyper has written the 101, become a tunnel.

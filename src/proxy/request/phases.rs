@@ -94,8 +94,7 @@ async fn run_phases(
     note_forwarded(exchange, app, &forward);
 
     // Send: get the request to the app, and the head of its response back.
-    let request = Request::from_parts(take(head), exchange.request_body(body, length));
-    let response = send(exchange, request, &forward, hand_over).await;
+    let response = send(exchange, head, body, length, &forward, hand_over).await;
 
     // Respond: judge that head here. `respond` then turns the outcome into what the peer gets.
     Ok(judge_response(exchange, response, &forward))
@@ -121,10 +120,6 @@ async fn check_health(exchange: &mut Exchange) -> Outcome {
     }
 }
 
-fn take(head: &mut Parts) -> Parts {
-    std::mem::replace(head, Request::new(()).into_parts().0)
-}
-
 /// The value that was refused, where a setting could admit it.
 fn refused_value(refusal: Refusal, head: &Parts) -> Option<Vec<u8>> {
     let field = |name| head.headers.get(name).map(HeaderValue::as_bytes);
@@ -142,7 +137,7 @@ fn refused_value(refusal: Refusal, head: &Parts) -> Option<Vec<u8>> {
 fn note_forwarded(exchange: &mut Exchange, app: &App, forward: &Forward<'_>) {
     debug!(client = %forward.client, "authorized");
     exchange.client = Some(forward.client);
-    (exchange.is_last, exchange.closes_app_connection) = (forward.is_last, forward.closes_app_connection);
+    exchange.is_last = forward.is_last;
     // Traefik's health checks name no client, and would hide that all visitors look alike.
     if forward.is_client_named {
         app.stats.note_client(forward.client);

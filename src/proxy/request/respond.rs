@@ -1,9 +1,8 @@
 //! The respond phase: from how a request ended to the response that the peer gets.
 
 use bytes::Bytes;
-use http::header::CONNECTION;
-use http::{Response, StatusCode, Version};
-use hyper::body::{Body, Incoming};
+use http::response::Parts;
+use http::{Response, StatusCode};
 use tracing::debug;
 
 use super::download::Download;
@@ -11,7 +10,7 @@ use super::exchange::Exchange;
 use super::handover::{AppEnd, Handover};
 use super::own_response::{explained, note_refusal, plain_text, refusal_of, unavailable};
 use super::response_body::ResponseBody;
-use crate::policy::fields::{asks_for_connection_login, has_token};
+use crate::policy::fields::asks_for_connection_login;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::Forward;
 use crate::policy::response::{self, ResponseShape};
@@ -20,8 +19,8 @@ use crate::proxy::upstream::{Cause, Failure};
 
 /// How a request ends. It alone decides the status, the log line and the metric.
 pub enum Outcome {
-    /// The app's own response.
-    Forwarded(Response<Incoming>, ResponseShape),
+    /// The head of the app's own response. Its body is still in the exchange's connection.
+    Forwarded(Parts, ResponseShape),
     /// With the value that was refused, where a setting could admit it.
     Refused(Refusal, Option<Vec<u8>>),
     /// A forward-auth service's own refusal.
@@ -34,25 +33,16 @@ pub enum Outcome {
     Health(Result<(), Cause>),
 }
 
-pub fn judge_response(
-    exchange: &mut Exchange,
-    sent: Result<Response<Incoming>, Failure>,
-    forward: &Forward<'_>,
-) -> Outcome {
-    let (mut head, body) = match sent {
-        Ok(response) => response.into_parts(),
-        // A refused upload aborts the app's connection, which is no fault of the app's.
-        Err(failure) => {
-            return exchange.upload_refusal().map_or(Outcome::Failed(failure), |why| Outcome::Refused(why, None));
-        }
+pub fn judge_response(exchange: &mut Exchange, sent: Result<Parts, Failure>, forward: &Forward<'_>) -> Outcome {
+    // A refused upload aborts the app's connection, which is no fault of the app's.
+    let mut head = match (exchange.upload_refusal(), sent) {
+        (Some(refusal), _) => return Outcome::Refused(refusal, None),
+        (None, Err(failure)) => return Outcome::Failed(failure),
+        (None, Ok(head)) => head,
     };
     debug!(status = head.status.as_u16(), "the app responded");
     if asks_for_connection_login(&head.headers) {
         exchange.listener.stats().note_connection_login();
-    }
-    if relayed_length(exchange, &body).is_some() || exchange.upload.as_ref().is_some_and(|upload| upload.is_relayed()) {
-        let says = |token| has_token(&head.headers, &CONNECTION, token);
-        exchange.is_app_keep_alive = !says("close") && (head.version == Version::HTTP_11 || says("keep-alive"));
     }
     match response::judge(&mut head, forward, &exchange.app.settings.http) {
         ResponseShape::UnaskedSwitch => Outcome::Failed(Cause::Protocol.because("a 101 that nobody asked for")),
@@ -60,19 +50,20 @@ pub fn judge_response(
         ResponseShape::Switch if exchange.upload.as_ref().is_some_and(|upload| !upload.is_sent()) => {
             Outcome::Failed(Cause::Protocol.because("a 101 before the app had taken the request's body"))
         }
-        shape => Outcome::Forwarded(Response::from_parts(head, body), shape),
+        shape => Outcome::Forwarded(head, shape),
     }
 }
 
 /// The length of a response's body, if it goes through the relay. A response to HEAD, a 204 and a 304 have none.
-fn relayed_length(exchange: &Exchange, body: &Incoming) -> Option<u64> {
-    let length = body.size_hint().exact().filter(|&length| length >= LARGE_BODY && exchange.may_leave_hyper)?;
+fn relayed_length(exchange: &Exchange) -> Option<u64> {
+    let length =
+        exchange.connection.as_ref()?.remaining().filter(|&length| length >= LARGE_BODY && exchange.may_leave_hyper)?;
     exchange.upload.as_ref().is_none_or(|upload| upload.is_sent()).then_some(length)
 }
 
 pub fn respond(mut exchange: Exchange, outcome: Outcome, hand_over: impl Fn(Handover)) -> Response<ResponseBody> {
     let (response, reason) = match outcome {
-        Outcome::Forwarded(response, shape) => return pass_on(exchange, response, shape, hand_over),
+        Outcome::Forwarded(head, shape) => return pass_on(exchange, head, shape, hand_over),
         Outcome::Refused(refusal, got) => {
             note_refusal(&exchange.app, exchange.peer(), exchange.client, refusal, got.as_deref());
             // What follows a CONNECT may be the first bytes of the tunnel that it expected.
@@ -112,6 +103,7 @@ fn respond_in_place(
     reason: &'static str,
 ) -> Response<ResponseBody> {
     exchange.connection = None;
+    exchange.upload.iter().for_each(|upload| upload.abort());
     exchange.reason = Some(reason);
     exchange.begin_response(&mut response);
     response.map(|text| ResponseBody::own(if exchange.is_head { Bytes::new() } else { text }, exchange))
@@ -119,14 +111,15 @@ fn respond_in_place(
 
 fn pass_on(
     mut exchange: Exchange,
-    mut response: Response<Incoming>,
+    head: Parts,
     shape: ResponseShape,
     hand_over: impl Fn(Handover),
 ) -> Response<ResponseBody> {
+    let mut response = Response::from_parts(head, ());
     exchange.begin_response(&mut response);
     match shape {
         ResponseShape::Switch => {
-            if let Some(stream) = exchange.connection.take().and_then(|connection| connection.into_stream(None)) {
+            if let Some(stream) = exchange.connection.take().and_then(|connection| connection.into_stream()) {
                 let (charge, slot, in_flight) =
                     (exchange.charge.take(), exchange.slot.take(), exchange.in_flight.take());
                 hand_over(Handover::Tunnel(Box::new(AppEnd {
@@ -141,21 +134,14 @@ fn pass_on(
         ResponseShape::Endless => exchange.work.mark_endless(),
         _ => {}
     }
-    if let Some(length) = relayed_length(&exchange, response.body())
-        && let Some(app) = exchange.connection.take().and_then(|one| one.into_stream(Some(response.body_mut())))
-    {
-        hand_over(Handover::Download(Box::new(Download::new(app, length, exchange))));
-        return response.map(|_| ResponseBody::relayed(length));
-    }
-    if let Some((upload, connection)) = exchange.upload.as_ref().zip(exchange.connection.as_mut())
-        && !upload.is_sent()
-    {
-        connection.detach();
+    if let Some(length) = relayed_length(&exchange) {
+        hand_over(Handover::Download(Box::new(Download::new(length, exchange))));
+        return response.map(|()| ResponseBody::relayed(length));
     }
     // A small upload is written whole even if the app never reads it, so there only the status tells.
     let status = response.status();
     let is_refused_upload = (exchange.upload.as_ref())
         .is_some_and(|upload| status.is_client_error() || status.is_server_error() && !upload.is_whole());
     let ends_with_reset = is_refused_upload && shape == ResponseShape::UntilClose;
-    response.map(|body| ResponseBody::from_app(body, exchange, ends_with_reset))
+    response.map(|()| ResponseBody::from_app(exchange, ends_with_reset))
 }

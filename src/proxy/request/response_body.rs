@@ -6,13 +6,12 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::{HeaderMap, Version};
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::{Body, Frame, SizeHint};
 
 use super::exchange::Exchange;
 use crate::policy::response;
-use crate::proxy::body::{Backlog, Chunk};
-use crate::proxy::budget::Direction;
-use crate::proxy::upstream::Cause;
+use crate::proxy::hyper_compat::backlog::{Backlog, Chunk};
+use crate::proxy::upstream::{BodyError, Cause};
 
 /// A stream's task is what can reset it, so for a longer body the task stays until the peer has taken the last byte.
 const LONG_HTTP2_BODY: u64 = 128 * 1024;
@@ -34,17 +33,18 @@ pub struct Streamed {
 }
 
 enum BodySource {
-    App(Incoming),
+    /// The exchange's connection.
+    App,
     Own(Bytes),
     /// For an HTTP/1 peer. They wait until hyper has written all that comes before them.
     Trailers(Box<HeaderMap>),
-    Failed(Option<hyper::Error>),
+    Failed(Option<BodyError>),
 }
 
 impl ResponseBody {
-    pub(super) fn from_app(incoming: Incoming, mut exchange: Exchange, ends_with_reset: bool) -> Self {
-        exchange.is_complete = incoming.is_end_stream();
-        Self::Streamed(Streamed { source: BodySource::App(incoming), backlog: None, ends_with_reset, exchange })
+    pub(super) fn from_app(mut exchange: Exchange, ends_with_reset: bool) -> Self {
+        exchange.is_complete = exchange.connection.as_ref().is_none_or(|connection| connection.has_body_ended());
+        Self::Streamed(Streamed { source: BodySource::App, backlog: None, ends_with_reset, exchange })
     }
 
     pub(super) fn own(text: Bytes, exchange: Exchange) -> Self {
@@ -59,7 +59,7 @@ impl ResponseBody {
 impl Streamed {
     fn is_source_empty(&self) -> bool {
         match &self.source {
-            BodySource::App(incoming) => incoming.is_end_stream(),
+            BodySource::App => self.exchange.is_complete,
             BodySource::Own(text) => text.is_empty(),
             BodySource::Trailers(_) | BodySource::Failed(_) => false,
         }
@@ -81,12 +81,12 @@ impl Streamed {
         // An HTTP/1 connection sees for itself that a write is blocked, and a stream that has ended cannot be shed.
         let new_backlog = || {
             let work = (is_http2 && !work.is_endless()).then(|| work.another());
-            Backlog::new(lease.clone(), (is_http2 && !is_last).then_some(Direction::ToPeer), work)
+            Backlog::new((is_http2 && !is_last).then(|| lease.clone()), work)
         };
         self.backlog.get_or_insert_with(new_backlog).track(bytes)
     }
 
-    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Chunk>>>> {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, BodyError>>> {
         if let Some(backlog) = &self.backlog {
             ready!(backlog.poll_room(cx));
         }
@@ -99,21 +99,20 @@ impl Streamed {
                 None
             }
             (BodySource::Failed(error), _) => return Poll::Ready(error.take().map(Err)),
-            (BodySource::App(incoming), Some(connection)) if !self.exchange.is_complete => {
-                let frame = ready!(connection.poll_frame(cx, incoming));
-                let is_last = |frame: &Frame<Bytes>| frame.is_trailers() || incoming.is_end_stream();
-                match frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(is_last)) {
+            (BodySource::App, Some(connection)) if !self.exchange.is_complete => {
+                let frame = ready!(connection.poll_frame(cx));
+                match connection.has_body_ended() {
                     true => self.exchange.complete(),
                     false => self.exchange.set_held_up(true),
                 }
                 frame
             }
-            (BodySource::App(_), _) => None,
+            (BodySource::App, _) => None,
         };
         match frame {
             Some(Err(_)) if self.ends_with_reset => Poll::Ready(None),
             Some(Err(error)) => {
-                self.exchange.note_cut(&Cause::BodyCut.with_error(&error));
+                self.exchange.note_cut(&Cause::BodyCut.with_error(&*error));
                 self.source = BodySource::Failed(Some(error));
                 // On an error hyper drops what it has queued, so let it write that first.
                 cx.waker().wake_by_ref();
@@ -138,9 +137,9 @@ impl Streamed {
 
 impl Body for ResponseBody {
     type Data = Chunk;
-    type Error = hyper::Error;
+    type Error = BodyError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Chunk>>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, BodyError>>> {
         match self.get_mut() {
             Self::Streamed(body) => body.poll_frame(cx),
             Self::Relayed(_) => Poll::Pending,
@@ -155,7 +154,8 @@ impl Body for ResponseBody {
         match self {
             Self::Relayed(length) => SizeHint::with_exact(*length),
             Self::Streamed(body) => match &body.source {
-                BodySource::App(incoming) => incoming.size_hint(),
+                BodySource::App => (body.exchange.connection.as_ref().and_then(|connection| connection.remaining()))
+                    .map_or_else(SizeHint::default, SizeHint::with_exact),
                 BodySource::Own(text) => SizeHint::with_exact(text.len() as u64),
                 BodySource::Trailers(_) | BodySource::Failed(_) => SizeHint::default(),
             },

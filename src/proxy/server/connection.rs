@@ -84,7 +84,7 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines) -> Res
                 return Poll::Ready(Ok(Parser::Http1));
             }
             searched = seen.len();
-            match stream.poll_read_ahead(cx) {
+            match stream.poll_read_ahead(cx, 4096) {
                 Poll::Ready(Ok(count @ 1..)) => {
                     deadlines.listener.stats().bytes_received.add(count as u64);
                     deadlines.handle.lease.share.note_read(count);

@@ -15,7 +15,6 @@ use super::state::{Action, Parser};
 use crate::policy::{MAX_FIELDS, MAX_HEAD_BYTES};
 use crate::proxy::hyper_compat::shared_io::for_hyper;
 use crate::proxy::hyper_compat::small_frames::PeerBody;
-use crate::proxy::relay::PumpEnd;
 use crate::proxy::request::{self, AppEnd, Download, Downstream, Handover};
 use crate::proxy::stream::Stream;
 use crate::sync::lock;
@@ -36,7 +35,7 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
     let io = Mutex::new(PeerIo::new(stream, deadlines, &downstream.insertions, Parser::Http1));
     let after_head = Mutex::new(None);
     let hand_over = |handover| match handover {
-        Handover::Upload(relay) => lock(&io).upload = Some(relay),
+        Handover::Upload(upload) => lock(&io).set_upload(Some(upload)),
         Handover::Download(download) => *lock(&after_head) = Some(Next::Download(download)),
         Handover::Tunnel(app) => *lock(&after_head) = Some(Next::Tunnel(app)),
     };
@@ -65,7 +64,7 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
     let unread = connection.into_parts().read_buf;
     let mut io = lock(&io);
     io.stream.put_back(&unread);
-    io.upload = None;
+    io.set_upload(None);
     match next {
         // hyper gives up on a connection whose body it has not read, but the relay has read it.
         Next::Park | Next::Close(End::Done) if io.is_parser_behind => {
@@ -81,7 +80,7 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
 
 /// What is left to do once hyper has done what it can.
 fn poll_next(io: &mut PeerIo<'_>, cx: &mut Context<'_>) -> Poll<Next> {
-    if let Poll::Ready(PumpEnd::SourceClosed | PumpEnd::ReadFailed) = io.poll_upload(cx) {
+    if io.poll_upload(cx) == Poll::Ready(true) {
         return Poll::Ready(Next::Close(End::PeerLeft));
     }
     loop {

@@ -4,28 +4,29 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::deadlines::Deadlines;
 use super::state::{Action, Event, Parser};
-use crate::proxy::budget::{Charge, Direction, cost};
+use crate::proxy::budget::{Charge, Direction, ReadSize, cost};
 use crate::proxy::hyper_compat::head_buffer::blank_lines;
 use crate::proxy::hyper_compat::http2_frames::Frames;
 use crate::proxy::hyper_compat::insertions::Insertions;
+use crate::proxy::hyper_compat::last_read::LastRead;
 use crate::proxy::hyper_compat::raw_query;
-use crate::proxy::hyper_compat::read_budget::ReadBudget;
 use crate::proxy::hyper_compat::small_frames::MAX_UNREPORTED;
-use crate::proxy::relay::{PumpEnd, UploadRelay};
+use crate::proxy::request::{PeerSocket, UploadTask};
 use crate::proxy::stream::Stream;
 
 pub struct PeerIo<'a> {
     pub stream: &'a mut Stream,
     pub deadlines: &'a mut Deadlines,
     insertions: &'a Insertions,
-    read_budget: ReadBudget,
+    read_size: ReadSize,
+    last_read: LastRead,
     /// For hyper's own buffers.
     charge: Charge,
-    pub upload: Option<Box<UploadRelay>>,
+    upload: Option<UploadTask>,
     /// Bytes have been kept from hyper, such as a relayed body, so this parser must never read again.
     pub is_parser_behind: bool,
     /// Only for HTTP/2.
@@ -46,7 +47,8 @@ impl<'a> PeerIo<'a> {
         parser: Parser,
     ) -> Self {
         Self {
-            read_budget: ReadBudget::new(Some(deadlines.handle.lease.share.clone())),
+            last_read: LastRead::default(),
+            read_size: ReadSize::new(Some(deadlines.handle.lease.share.clone())),
             charge: deadlines.handle.lease.charge(),
             upload: None,
             is_parser_behind: false,
@@ -70,17 +72,28 @@ impl<'a> PeerIo<'a> {
             return self.deadlines.poll_action(cx, Parser::Http2, false);
         }
         self.charge.resize(cost::HTTP1_PARSER);
-        let is_reading = self.is_reading || self.upload.as_ref().is_some_and(|relay| relay.is_reading());
+        let is_reading = self.is_reading || self.upload.as_ref().is_some_and(UploadTask::is_relay_reading);
         let is_close_hidden = !is_reading && self.stream.poll_readable(cx).is_ready();
         self.deadlines.poll_action(cx, Parser::Http1, is_close_hidden)
     }
 
-    /// Moves what it can of a relayed upload. Ready when that ends.
-    pub fn poll_upload(&mut self, cx: &mut Context<'_>) -> Poll<PumpEnd> {
-        let Some(relay) = &mut self.upload else { return Poll::Pending };
-        let end = ready!(relay.poll(cx, self.stream, &self.deadlines.listener.stats().bytes_received));
+    /// An earlier upload that still has bytes to write goes on by itself.
+    pub fn set_upload(&mut self, upload: Option<UploadTask>) {
+        std::mem::replace(&mut self.upload, upload).into_iter().for_each(UploadTask::spawn);
+    }
+
+    /// Moves what it can of an upload. Ready when that ends, with whether the peer has disconnected.
+    pub fn poll_upload(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        let Some(upload) = &self.upload else { return Poll::Pending };
+        let peer = PeerSocket {
+            stream: self.stream,
+            last_read: self.last_read,
+            bytes_received: &self.deadlines.listener.stats().bytes_received,
+            is_parser_behind: &mut self.is_parser_behind,
+        };
+        let has_peer_left = ready!(upload.poll(cx, Some(peer)));
         self.upload = None;
-        Poll::Ready(end)
+        Poll::Ready(has_peer_left)
     }
 
     pub fn take_small_frames(&mut self) -> usize {
@@ -144,8 +157,6 @@ impl<'a> PeerIo<'a> {
 impl AsyncRead for PeerIo<'_> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        this.upload.take_if(|relay| relay.is_too_late());
-        this.is_parser_behind |= this.upload.as_mut().is_some_and(|relay| relay.take_over(this.stream));
         let must_report = this.frames.as_ref().is_some_and(|frames| frames.small_frames >= MAX_UNREPORTED);
         if must_report {
             cx.waker().wake_by_ref();
@@ -155,18 +166,24 @@ impl AsyncRead for PeerIo<'_> {
             return Poll::Pending;
         }
         let is_counted = !this.stream.unread().is_empty();
-        let polled = match this.frames {
-            // The buffer for frames has a fixed size.
-            Some(_) => this.read_budget.poll_read_freely(this.stream, cx, buf),
-            None => this.read_budget.poll_read(this.stream, cx, buf),
-        };
+        // HTTP/2's buffer for frames has a fixed size.
+        let limit = if this.frames.is_some() { usize::MAX } else { this.read_size.limit() };
+        let before = buf.filled().len();
+        let polled = Pin::new(&mut (&mut *this.stream).take(limit as u64)).poll_read(cx, buf);
         this.is_reading = polled.is_pending();
-        let count = ready!(polled)?;
+        ready!(polled)?;
+        let count = buf.filled().len() - before;
+        if this.frames.is_some() {
+            this.read_size.count(count)
+        } else {
+            this.read_size.adapt(count)
+        }
         this.deadlines.listener.stats().bytes_received.add(if is_counted { 0 } else { count as u64 });
         if this.frames.is_none() && this.deadlines.state().is_between_requests() && this.encode_raw_query(buf, count) {
             return Pin::new(this).poll_read(cx, buf);
         }
-        let read = &buf.filled()[buf.filled().len() - count..];
+        let read = &buf.filled()[before..];
+        this.last_read = LastRead::new(read);
         match &mut this.frames {
             Some(frames) => frames.feed(read),
             None if blank_lines(read) < count => this.deadlines.record(Event::BytesArrived),

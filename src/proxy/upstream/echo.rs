@@ -45,7 +45,7 @@ pub async fn serve(mut stream: Stream, mode: Mode, expects_proxy_header: bool) {
 
 async fn starts_like_http(stream: &mut Stream) -> bool {
     if stream.unread().is_empty() {
-        let _ = poll_fn(|cx| stream.poll_read_ahead(cx)).await;
+        let _ = poll_fn(|cx| stream.poll_read_ahead(cx, 4096)).await;
     }
     let line = stream.unread().split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii_end();
     line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0")

@@ -74,7 +74,7 @@ impl Cause {
         Failure { cause: self, detail: detail.to_string() }
     }
 
-    /// hyper's errors keep the useful part in their sources.
+    /// With the error's sources, which often hold the useful part.
     pub fn with_error(self, error: &(dyn Error + 'static)) -> Failure {
         let chain = std::iter::successors(Some(error), |&error| error.source());
         self.because(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
@@ -86,6 +86,21 @@ pub struct Failure {
     pub cause: Cause,
     /// For the log. The client never sees it.
     pub detail: String,
+}
+
+/// Whether a request that got no response may be sent again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// None of it was written.
+    Always,
+    /// The connection ended with no sign that the app took it.
+    IfIdempotent,
+    Never,
+}
+
+pub struct SendError {
+    pub failure: Failure,
+    pub retry: Retry,
 }
 
 impl From<Shortage> for Failure {

@@ -14,7 +14,7 @@ use crate::sync::lock;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// How long a request waits for a recheck: a pause, and then a try.
-const GLANCE: Duration = Duration::from_millis(250);
+const QUICK_PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Outage {
@@ -35,9 +35,14 @@ struct Down {
 }
 
 impl Outage {
-    /// Tries to connect until it works or `limit` has passed, so that a request outlasts a restart of the app. Time in
+    /// Tries to connect until it works or `limit` has passed, so that a request survives a restart of the app. Time in
     /// a queue since it `arrived` counts too, for as long as the app has been down.
-    pub async fn outlast<T, F>(&self, limit: Duration, arrived: Instant, connect: impl Fn() -> F) -> Result<T, Failure>
+    pub async fn retry_until_deadline<T, F>(
+        &self,
+        limit: Duration,
+        arrived: Instant,
+        connect: impl Fn() -> F,
+    ) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
@@ -82,7 +87,7 @@ impl Outage {
                 outage.rechecked.notify_waiters();
             });
         }
-        let _ = timeout(GLANCE, rechecked).await;
+        let _ = timeout(QUICK_PROBE_TIMEOUT, rechecked).await;
     }
 
     /// `None` if the app is up, so that nobody need wait.
@@ -135,7 +140,7 @@ mod tests {
                     }
                     Err(Cause::Refused.because(refusals.fetch_add(1, Relaxed)))
                 };
-                outage.outlast(Duration::from_secs(5), Instant::now(), connect).await
+                outage.retry_until_deadline(Duration::from_secs(5), Instant::now(), connect).await
             });
         }
         let results = requests.join_all().await;
@@ -148,7 +153,7 @@ mod tests {
         let (outage, arrived, limit) = (Outage::default(), Instant::now(), Duration::from_secs(5));
         for _ in 0..3 {
             let result: Result<(), _> =
-                outage.outlast(limit, arrived, || async { Err(Cause::Refused.because("")) }).await;
+                outage.retry_until_deadline(limit, arrived, || async { Err(Cause::Refused.because("")) }).await;
             assert_eq!((result.unwrap_err().cause, arrived.elapsed()), (Cause::Refused, limit));
         }
     }
@@ -156,7 +161,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_app_that_drops_packets_is_down_until_a_slow_recheck_gets_through() {
         let (outage, limit) = (Arc::new(Outage::default()), Duration::from_secs(5));
-        assert!(outage.outlast::<(), _>(limit, Instant::now(), std::future::pending).await.is_err());
+        assert!(outage.retry_until_deadline::<(), _>(limit, Instant::now(), std::future::pending).await.is_err());
         let (started, tries) = (Instant::now(), Arc::new(AtomicUsize::new(0)));
         while outage.lasting(limit).is_some() {
             let (asked, tries) = (Instant::now(), tries.clone());
@@ -166,7 +171,7 @@ mod tests {
                 None
             };
             outage.recheck(slow).await;
-            assert!(asked.elapsed() <= GLANCE);
+            assert!(asked.elapsed() <= QUICK_PROBE_TIMEOUT);
         }
         assert_eq!((started.elapsed().as_millis(), tries.load(Relaxed)), (900, 1));
     }

@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::connection::Connection;
+use super::connection::{Connection, ConnectionKind};
 use super::idle_lease::IdleLease;
 use crate::proxy::budget::{Cost, Share};
 use crate::sync::lock;
 
 /// Apps close idle connections after as little as a second, so one that was used within this time cannot be closing.
 const FRESH: Duration = Duration::from_millis(50);
-/// So many are kept for [`LONG_IDLE`]. Any more, and any with large buffers, are kept for [`SHORT_IDLE`].
+/// So many are kept for [`LONG_IDLE`]. Any more are kept for [`SHORT_IDLE`].
 const KEPT_LONG: usize = 8;
 const LONG_IDLE: Duration = Duration::from_secs(60);
 const SHORT_IDLE: Duration = Duration::from_secs(1);
@@ -38,15 +38,26 @@ impl Pool {
     }
 
     /// A request that cannot be sent twice must not meet the app's idle close, so it gets no stale connection.
-    pub fn take(&self, can_retry: bool, now: Instant) -> Option<Box<Connection>> {
+    pub fn take(&self, kind: &ConnectionKind, can_retry: bool, now: Instant) -> Option<Box<Connection>> {
         let idle = &mut lock(&self.state).idle;
-        let (connection, since) = std::iter::from_fn(|| idle.pop()).find(|(connection, _)| connection.is_ready())?;
-        // A stale one is closed, since the new one will take its place.
-        (can_retry || now.saturating_duration_since(since) < FRESH).then_some(connection)
+        loop {
+            let (mut connection, since) = idle.remove(idle.iter().rposition(|(one, _)| one.kind == *kind)?);
+            if connection.is_idle() {
+                // A stale one is closed, since the new one will take its place.
+                return (can_retry || now.saturating_duration_since(since) < FRESH).then_some(connection);
+            }
+        }
+    }
+
+    /// Closes the longest idle, until no more than `count` are left. Returns how many are left.
+    pub fn keep_at_most(&self, count: usize) -> usize {
+        let idle = &mut lock(&self.state).idle;
+        idle.drain(..idle.len().saturating_sub(count));
+        idle.len()
     }
 
     pub fn put(&self, mut connection: Box<Connection>, idle_since: Instant) {
-        if connection.can_be_kept() {
+        if connection.finish() {
             let mut state = lock(&self.state);
             state.idle.push((connection, idle_since));
             if state.idle.len() > state.charged {
@@ -62,9 +73,7 @@ impl Pool {
         let mut newer = before;
         state.idle.retain_mut(|(connection, since)| {
             newer -= 1;
-            connection.catch_up();
-            let is_kept_long = newer < KEPT_LONG && !connection.has_large_buffers();
-            connection.is_ready() && since.elapsed() < if is_kept_long { LONG_IDLE } else { SHORT_IDLE }
+            connection.is_idle() && since.elapsed() < if newer < KEPT_LONG { LONG_IDLE } else { SHORT_IDLE }
         });
         let has_closed_any = state.idle.len() < before;
         if state.idle.len() != state.charged {
@@ -81,7 +90,7 @@ impl Pool {
 
     fn recharge(&self, mut state: MutexGuard<'_, IdleConnections>) {
         state.charged = state.idle.len();
-        let cost = state.idle.last().map_or(Cost::default(), |(one, _)| one.cost().times(state.charged as u64));
+        let cost = state.idle.last().map_or(Cost::default(), |(one, _)| one.cost.times(state.charged as u64));
         drop(state);
         self.lease.set_cost(cost);
     }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::Connection;
+use super::connection::{Connection, ConnectionKind};
 use super::connector;
 use super::failure::{Cause, Failure};
-use super::logins::Logins;
 use super::outage::Outage;
+use super::pinned::PinnedConnections;
 use super::pool::Pool;
 use super::tls::{AppTls, NO_HANDSHAKE};
 use crate::proxy::budget::Share;
@@ -21,13 +21,12 @@ use crate::settings::AppSettings;
 
 pub struct Upstream {
     pub pool: Arc<Pool>,
-    pub logins: Arc<Logins>,
+    pub pinned: Arc<PinnedConnections>,
     pub pipes: Arc<Pipes>,
     share: Arc<Share>,
     tls: Option<Box<AppTls>>,
     outage: Arc<Outage>,
-    /// For `max_upstream_connections`. A new connection is opened only when the pool has none to give, so the pool's
-    /// own never add to the count.
+    /// For `max_upstream_connections`. Idle connections hold none, so they give way when a new one is opened.
     slots: Option<Arc<Semaphore>>,
 }
 
@@ -38,7 +37,7 @@ impl Upstream {
     pub fn new(app: &AppSettings, tls: Option<AppTls>, share: Arc<Share>) -> Self {
         Self {
             pool: Pool::new(&share),
-            logins: Logins::new(&share),
+            pinned: PinnedConnections::new(&share),
             pipes: Arc::new(Pipes::new(share.clone())),
             share,
             tls: tls.map(Box::new),
@@ -57,7 +56,7 @@ impl Upstream {
     /// Closes the idle connections that are no longer worth keeping. Returns whether there were any.
     pub fn sweep(&self) -> bool {
         self.pipes.close_spares();
-        self.pool.sweep() | self.logins.sweep()
+        self.pool.sweep() | self.pinned.sweep()
     }
 
     pub fn has_queue(&self) -> bool {
@@ -71,10 +70,7 @@ impl Upstream {
 
     /// `arrived` is when the request or the peer came, which is before any wait in the queue.
     pub async fn connect(&self, app: &AppSettings, arrived: Instant) -> Result<Stream, Failure> {
-        match &self.tls {
-            None => self.outage.outlast(app.timeouts.connect, arrived, || connector::once(app)).await,
-            Some(tls) => Box::pin(self.connect_tls(app, tls, arrived)).await,
-        }
+        self.outage.retry_until_deadline(app.timeouts.connect, arrived, || connector::once(app)).await
     }
 
     async fn connect_tls(&self, app: &AppSettings, tls: &AppTls, arrived: Instant) -> Result<Stream, Failure> {
@@ -84,7 +80,9 @@ impl Upstream {
             was_accepted.store(true, Relaxed);
             tls.secure(stream).await
         };
-        self.outage.outlast(app.timeouts.connect, arrived, connect).await.map_err(|failure| match failure.cause {
+        self.outage.retry_until_deadline(app.timeouts.connect, arrived, connect).await.map_err(|failure| match failure
+            .cause
+        {
             Cause::ConnectTimeout if was_accepted.load(Relaxed) => failure.cause.because(NO_HANDSHAKE),
             _ => failure,
         })
@@ -119,12 +117,18 @@ impl Upstream {
     pub async fn connect_http(
         &self,
         app: &AppSettings,
-        is_http2: bool,
+        kind: &ConnectionKind,
         arrived: Instant,
     ) -> Result<Box<Connection>, Failure> {
-        if let Some(slots) = &self.slots {
-            self.logins.keep_at_most(slots.available_permits());
+        if let Some(free) = self.slots.as_ref().map(|slots| slots.available_permits()) {
+            self.pinned.keep_at_most(free - self.pool.keep_at_most(free));
         }
-        Connection::open(self.connect(app, arrived).await?, is_http2, Some(self.share.clone())).await
+        let stream = match &self.tls {
+            None => self.connect(app, arrived).await?,
+            Some(tls) => Box::pin(self.connect_tls(app, &tls.asking_for(kind.server_name.clone()), arrived)).await?,
+        };
+        let mut connection = Connection::open(stream, kind.is_http2, Some(self.share.clone())).await?;
+        connection.kind = kind.clone();
+        Ok(connection)
     }
 }

@@ -33,6 +33,11 @@ impl AppTls {
         Self { config: trust.config(), trust, name }
     }
 
+    /// The same trust and sessions, with another server name if one is given.
+    pub(super) fn asking_for(&self, name: Option<ServerName<'static>>) -> Self {
+        Self { trust: self.trust.clone(), name: name.unwrap_or_else(|| self.name.clone()), config: self.config.clone() }
+    }
+
     pub async fn secure(&self, stream: Stream) -> Result<Stream, Failure> {
         self.shake_hands(self.config.clone(), stream).await
     }

@@ -163,22 +163,19 @@ STATUS_LINES = {
     "http-1.2-status-line": reply(response("200 OK", CLOSE).replace("1.1", "1.2")),
     "http-1.0-app": reply(head("HTTP/1.0 200 OK") + "until the close", closes=True),
     "bare-line-feeds": reply("HTTP/1.1 200 OK\nContent-Length: 2\nX-A: b\n\nok"),
-    "unasked-100": reply(
-        head("HTTP/1.1 100 Continue") + TYPED, differs={"unasked-continue": {"visitor.continue": None}}
-    ),
+    "unasked-100": reply(head("HTTP/1.1 100 Continue") + TYPED),
     "102-processing": reply(head("HTTP/1.1 102 Processing") + TYPED),
     "103-early-hints": reply(head("HTTP/1.1 103 Early Hints", "Link: </a.css>; rel=preload") + TYPED),
 }
 
-UNREADABLE_LINE = {"unreadable-header": {"visitor.status": 200}}
 RESPONSE_HEADERS = {
     "folded-response-header": reply_headers("X-Policy: a;", "  b;", "\tc"),
     "space-before-the-colon": reply_headers(
         "X-Model : cam", differs={"spaced-header": {"visitor.header.x-model": ["cam"]}}
     ),
     "space-in-a-name": reply_headers("X Model: cam"),
-    "line-without-a-colon": reply_headers("<!DOCTYPE html>", CLOSE, differs=UNREADABLE_LINE),
-    "control-byte-in-a-value": reply_headers("X-Model: a\x01b", CLOSE, differs=UNREADABLE_LINE),
+    "line-without-a-colon": reply_headers("<!DOCTYPE html>", CLOSE, differs=BAD_RESPONSE),
+    "control-byte-in-a-value": reply_headers("X-Model: a\x01b", CLOSE, differs=BAD_RESPONSE),
     "150-links": reply_headers(*(f"Link: </{n}>; rel=preload" for n in range(150))),
     "2000-links": reply_headers(*(f"Link: </{n}>" for n in range(2000)), differs={"head-size": BAD_GATEWAY}),
     "policy-of-48-kb": reply_headers("Content-Security-Policy: " + "p" * 48_000),
@@ -231,7 +228,6 @@ DOWNLOADS = {
     "24-kb-of-chunk-extensions": reply(
         streamed(CLOSE),
         after_head=chunks(*[BINARY] * 300, extension=";signature=" + "0" * 69),
-        differs={"chunk-extensions": {"visitor.end": "cut"}},
     ),
     "download-of-2-mb": reply(response(body=BINARY * 8192)),
     "byte-range": one(request("GET /", "Range: bytes=1-2"), response("206 Partial", "Content-Range: bytes 1-2/9")),
@@ -249,7 +245,6 @@ DOWNLOADS = {
     "trailer-unannounced": one(request("GET /", "TE: trailers"), streamed() + chunks("a", trailers=SUM)),
     "folded-trailer": reply(
         streamed("Trailer: X-Sum", CLOSE) + chunks("a", trailers=("X-Sum: 1", " 2")),
-        differs={"odd-trailer": {"visitor.end": "cut", "visitor.trailer.x-sum": None}},
     ),
     "trailer-that-never-comes": reply(streamed("Trailer: X-Sum") + chunks("a")),
 }

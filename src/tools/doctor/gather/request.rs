@@ -16,7 +16,6 @@ use crate::policy::host::{Scheme, Site, split_url};
 use crate::policy::peers::{AllowList, Peer};
 use crate::policy::request::{self, Verdict};
 use crate::policy::sites::Sites;
-use crate::proxy::body::RequestBody;
 use crate::proxy::stream::Stream;
 use crate::proxy::upstream::{AppTls, Connection, connector};
 use crate::settings::AppSettings;
@@ -108,17 +107,16 @@ impl Visit<'_> {
         let (request, _) = self.request(target.parse().ok()?)?;
         let stream = connect(self.app).await?;
         let mut connection = Connection::open(stream, self.app.upstream.is_h2c, None).await.ok()?;
-        let (head, mut body) = connection.send(request, false).await.ok()?.into_parts();
+        let head = connection.send(&request).await.ok()?;
         (response.kind, response.status, response.headers) = (ResponseKind::Answered, head.status, head.headers);
         while response.body.len() < MAX_BODY {
-            response.body +=
-                &String::from_utf8_lossy(poll_fn(|cx| connection.poll_frame(cx, &mut body)).await?.ok()?.data_ref()?);
+            response.body += &String::from_utf8_lossy(poll_fn(|cx| connection.poll_frame(cx)).await?.ok()?.data_ref()?);
         }
         Some(())
     }
 
     /// What Traefik would send, put through the proxy's own policy.
-    pub fn request(self, target: Uri) -> Option<(Request<RequestBody>, Client)> {
+    pub fn request(self, target: Uri) -> Option<(http::request::Parts, Client)> {
         let from_traefik = Request::get(target)
             .header(header::HOST, self.site.host())
             .header(header::USER_AGENT, concat!("doorstep-doctor/", env!("CARGO_PKG_VERSION")))
@@ -127,7 +125,7 @@ impl Visit<'_> {
             .header("x-forwarded-host", self.site.host())
             .header("x-forwarded-port", self.site.port)
             .header("x-forwarded-proto", self.site.scheme.as_str());
-        let (mut head, body) = from_traefik.body(RequestBody::default()).ok()?.into_parts();
+        let (mut head, ()) = from_traefik.body(()).ok()?.into_parts();
         head.headers.extend(self.headers.clone());
         // A stand-in for an allowed and trusted node, so that the app can be examined while the list is still empty.
         let nodes = AllowList { listed: Arc::new([IpNet::from(NODE)].into_iter().collect()), ..AllowList::default() };
@@ -147,7 +145,7 @@ impl Visit<'_> {
                 head.headers.remove(name);
             }
         }
-        Some((Request::from_parts(head, body), forward.client))
+        Some((head, forward.client))
     }
 
     /// The target of a redirect within this site. Any other redirect is recorded in `response.kind`.

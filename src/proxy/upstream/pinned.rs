@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::connection::Connection;
+use super::connection::{Connection, ConnectionKind};
 use super::idle_lease::IdleLease;
 use crate::policy::client::Client;
 use crate::proxy::budget::Share;
@@ -15,7 +15,7 @@ use crate::sync::lock;
 /// Above the 90 s for which Traefik keeps its own end. The visitor then logs in again.
 const IDLE: Duration = Duration::from_secs(120);
 /// The longest idle goes first. The bound keeps a search short.
-const MOST: usize = 1024;
+const MAX_PINNED: usize = 1024;
 
 /// One client on one peer connection. Traefik mixes clients on a connection, and many clients may share an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,40 +31,41 @@ impl Visitor {
     }
 }
 
-struct Login {
+struct Pinned {
     visitor: Visitor,
     peer_connection: Weak<Mailbox>,
     connection: Box<Connection>,
     idle_since: Instant,
 }
 
-pub struct Logins {
+pub struct PinnedConnections {
     /// The most recently used is last.
-    idle: Mutex<Vec<Login>>,
+    idle: Mutex<Vec<Pinned>>,
     lease: IdleLease,
 }
 
-impl Logins {
+impl PinnedConnections {
     pub fn new(share: &Arc<Share>) -> Arc<Self> {
-        Arc::new_cyclic(|logins| Self {
+        Arc::new_cyclic(|pinned| Self {
             idle: Mutex::default(),
-            lease: IdleLease::new(share, logins.clone(), |logins: &Self| logins.keep_at_most(0)),
+            lease: IdleLease::new(share, pinned.clone(), |pinned: &Self| pinned.keep_at_most(0)),
         })
     }
 
     /// However long it was idle, since a new connection would lose the login.
-    pub fn take(&self, visitor: Visitor, is_http2: bool) -> Option<Box<Connection>> {
+    pub fn take(&self, visitor: Visitor, kind: &ConnectionKind) -> Option<Box<Connection>> {
         let mut idle = lock(&self.idle);
-        let is_own = |login: &Login| login.visitor == visitor && login.connection.is_http2() == is_http2;
+        let is_own = |one: &Pinned| one.visitor == visitor && one.connection.kind == *kind;
         let index = idle.iter().rposition(is_own)?;
-        Some(idle.remove(index).connection)
+        let mut connection = idle.remove(index).connection;
+        connection.is_idle().then_some(connection)
     }
 
     pub fn put(&self, visitor: Visitor, peer_connection: &Arc<Mailbox>, mut connection: Box<Connection>) {
-        if connection.can_be_kept() {
+        if connection.finish() {
             let peer_connection = Arc::downgrade(peer_connection);
-            lock(&self.idle).push(Login { visitor, peer_connection, connection, idle_since: Instant::now() });
-            self.keep_at_most(MOST);
+            lock(&self.idle).push(Pinned { visitor, peer_connection, connection, idle_since: Instant::now() });
+            self.keep_at_most(MAX_PINNED);
         }
     }
 
@@ -72,7 +73,7 @@ impl Logins {
         let mut idle = lock(&self.idle);
         let surplus = idle.len().saturating_sub(count);
         idle.drain(..surplus);
-        let cost = idle.iter().map(|login| login.connection.cost()).reduce(|sum, cost| sum + cost);
+        let cost = idle.iter().map(|one| one.connection.cost).reduce(|sum, cost| sum + cost);
         drop(idle);
         self.lease.set_cost(cost.unwrap_or_default());
     }
@@ -81,13 +82,12 @@ impl Logins {
     pub fn sweep(&self) -> bool {
         let mut idle = lock(&self.idle);
         let before = idle.len();
-        idle.retain_mut(|Login { peer_connection, connection, idle_since, .. }| {
-            connection.catch_up();
-            connection.is_ready() && peer_connection.strong_count() > 0 && idle_since.elapsed() < IDLE
+        idle.retain_mut(|Pinned { peer_connection, connection, idle_since, .. }| {
+            connection.is_idle() && peer_connection.strong_count() > 0 && idle_since.elapsed() < IDLE
         });
         let has_closed_any = idle.len() < before;
         drop(idle);
-        self.keep_at_most(MOST);
+        self.keep_at_most(MAX_PINNED);
         has_closed_any
     }
 }
