@@ -149,6 +149,9 @@ fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {
             &format!("{} and {}", text::size(app.share.memory), text::counted(app.share.descriptors, "descriptor")),
         );
     }
+    if app.share.queued > 0 {
+        page.row("queued", &text::counted(app.share.queued, "request"));
+    }
     page.counts("shed", &app.share.shed);
     page.counts("requests", &counts.requests);
     page.counts("  refused", &counts.requests_refused);

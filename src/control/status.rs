@@ -66,6 +66,8 @@ pub struct BudgetStatus {
 pub struct ShareStatus {
     pub memory: u64,
     pub descriptors: u64,
+    /// The requests that wait for room.
+    pub queued: u64,
     /// How much was cut to make room, by what it was.
     pub shed: BTreeMap<String, u64>,
 }

@@ -71,7 +71,7 @@ impl ConnectionHandle {
 
     /// The connection's task is woken when this changes.
     pub fn shutdown(&self) -> Option<Shutdown> {
-        if self.lease.is_shed() {
+        if self.lease.interrupt().reason().is_some() {
             Some(Shutdown::Evict)
         } else {
             self.is_draining.load(Acquire).then_some(Shutdown::Drain)

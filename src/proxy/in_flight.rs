@@ -6,6 +6,7 @@ use slab::Slab;
 
 use super::budget::{Charge, Cost, Lease};
 use crate::policy::admission::Admission;
+use crate::policy::peers::Peer;
 use crate::settings::AppSettings;
 use crate::sync::lock;
 
@@ -21,7 +22,7 @@ pub struct Requests(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    entries: Slab<(Admission, Arc<Lease>)>,
+    entries: Slab<(Admission, Peer, Arc<Lease>)>,
     /// From the latest reload, for a request that began before it and is admitted only now.
     latest: Option<(Arc<AppSettings>, Review)>,
 }
@@ -45,6 +46,7 @@ impl Requests {
     pub fn begin(
         self: &Arc<Self>,
         admission: Admission,
+        peer: Peer,
         settings: &Arc<AppSettings>,
         lease: &Arc<Lease>,
     ) -> Option<InFlight> {
@@ -57,18 +59,26 @@ impl Requests {
         if state.latest.as_ref().is_some_and(|(latest, review)| !Arc::ptr_eq(latest, settings) && !review(&admission)) {
             return None;
         }
-        Some(InFlight { requests: self.clone(), key: state.entries.insert((admission, lease.clone())), _long_path })
+        Some(InFlight {
+            requests: self.clone(),
+            key: state.entries.insert((admission, peer, lease.clone())),
+            _long_path,
+        })
     }
 
     /// Cuts the work that may not go on, and returns how much that was.
     pub fn retain(&self, may_go_on: impl Fn(&Admission) -> bool) -> usize {
-        lock(&self.0).retain(may_go_on)
+        lock(&self.0).retain(|admission, _| may_go_on(admission))
+    }
+
+    pub fn retain_peers(&self, is_allowed: impl Fn(Peer) -> bool) {
+        lock(&self.0).retain(|_, peer| is_allowed(peer));
     }
 
     /// Like [`Self::retain`], for a reload.
     pub fn review(&self, settings: Arc<AppSettings>, review: Review) -> usize {
         let mut state = lock(&self.0);
-        let cut = state.retain(&review);
+        let cut = state.retain(|admission, _| review(admission));
         state.latest = Some((settings, review));
         cut
     }
@@ -76,11 +86,11 @@ impl Requests {
 
 impl State {
     /// Under the lock, since an HTTP/1 connection's lease goes on to the next visitor's request.
-    fn retain(&self, may_go_on: impl Fn(&Admission) -> bool) -> usize {
+    fn retain(&self, may_go_on: impl Fn(&Admission, Peer) -> bool) -> usize {
         self.entries
             .iter()
-            .filter(|(_, (admission, _))| !may_go_on(admission))
-            .map(|(_, (_, lease))| lease.revoke())
+            .filter(|(_, (admission, peer, _))| !may_go_on(admission, *peer))
+            .map(|(_, (.., lease))| lease.interrupt().revoke())
             .count()
     }
 }

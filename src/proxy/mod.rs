@@ -6,6 +6,7 @@ pub(crate) mod daemon;
 pub mod http1;
 pub mod hyper_compat;
 mod in_flight;
+mod interrupt;
 mod listener;
 pub(crate) mod login;
 mod mailbox;

@@ -35,26 +35,12 @@ pub fn release_unused() {
     }
 }
 
-/// Unmaps the program's code, which is mapped again as it runs. Reading the settings touches several MiB that serving
-/// never needs, and they would count against `max_memory` for good.
-pub fn release_code() {
-    unsafe extern "C" {
-        // The linker puts these at the first byte of the program, and after the last of its code.
-        static __executable_start: u8;
-        static etext: u8;
-    }
-    let start = &raw const __executable_start;
-    let length = (&raw const etext).addr() - start.addr();
-    // SAFETY: the range is mapped read-only from the program's file, so the kernel brings the same bytes back.
-    unsafe {
-        libc::madvise(start.cast_mut().cast(), length - length % rustix::param::page_size(), libc::MADV_DONTNEED)
-    };
-}
-
 /// What the kernel knows of a TCP connection's other end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct TcpInfo {
     pub segments_received: u32,
+    pub bytes_received: u64,
+    pub unsent_bytes: u32,
     pub has_data_to_send: bool,
     /// A retransmission or a window probe has had no answer.
     pub is_unanswered: bool,
@@ -70,6 +56,8 @@ pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
     };
     (result == 0).then_some(TcpInfo {
         segments_received: info.tcpi_segs_in,
+        bytes_received: info.tcpi_bytes_received,
+        unsent_bytes: info.tcpi_notsent_bytes,
         has_data_to_send: info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0,
         is_unanswered: info.tcpi_retransmits > 0 || info.tcpi_probes > 0,
     })

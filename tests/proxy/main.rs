@@ -10,6 +10,7 @@ mod cluster_keys;
 mod defaults;
 mod drain;
 mod explain;
+mod fairness;
 mod framing;
 mod headers;
 mod hosts;

@@ -105,9 +105,10 @@ impl Ward {
         .await;
     }
 
-    async fn shed_or_refused(&self) -> u64 {
-        self.sum_of_sick(&["/share/shed/blocked", "/share/shed/unfinished_head", "/counts/requests_refused/overloaded"])
-            .await
+    async fn held_back(&self) -> u64 {
+        let shed = ["/share/shed/blocked", "/share/shed/unfinished_head"];
+        self.sum_of_sick(&shed).await
+            + self.sum_of_sick(&["/share/queued", "/counts/requests_refused/overloaded"]).await
     }
 }
 
@@ -195,9 +196,9 @@ async fn assert_bounded(wires: &[Wire], load: impl AsyncFnOnce(&mut Ward)) {
     load(&mut ward).await;
     ward.await_standstill().await;
     visitor.assert_always_served().await;
-    let (peak, turned_away) = (ward.rig.proxy.figure("VmHWM"), ward.shed_or_refused().await);
-    println!("peak RSS {} MiB; {turned_away} shed or refused", peak / 1024);
-    assert!(is_emulated() || peak <= MAX_MEMORY_KIB && turned_away > 0, "{peak} KiB, {turned_away} turned away");
+    let (peak, held_back) = (ward.rig.proxy.figure("VmHWM"), ward.held_back().await);
+    println!("peak RSS {} MiB; {held_back} shed, refused or waiting", peak / 1024);
+    assert!(is_emulated() || peak <= MAX_MEMORY_KIB && held_back > 0, "{peak} KiB, {held_back} held back");
 }
 
 on_wires!(all_and_https: stalled_uploads_stay_within_max_memory);
@@ -215,7 +216,7 @@ async fn stalled_uploads_stay_within_max_memory(wire: Wire) {
 async fn stalled_downloads_stay_within_max_memory(wire: Wire) {
     assert_bounded(&[wire], async |ward| {
         // At full scale, 4,000 in all.
-        let count = if scaled(1) == 1 { 150 } else { scaled(500) };
+        let count = if scaled(1) == 1 { 250 } else { scaled(500) };
         ward.stall(0, "GET /chunks", count).await;
         ward.stall(0, "GET /bytes", count).await;
     })
@@ -317,17 +318,19 @@ async fn a_hung_app_that_takes_every_descriptor_hurts_nothing_else(wire: Wire) {
 }
 
 #[tokio::test]
-async fn hung_requests_may_take_every_connection_and_the_oldest_yields_to_another_app() {
+async fn hung_requests_may_take_every_connection_and_the_newest_yields_to_another_app() {
     let mut ward = Ward::start(&[Wire::PLAIN], "max_connections = 200").await;
-    let mut oldest = ward.sick[0].1.stream().await.unwrap();
-    write(&mut oldest, GET).await;
-    until("the first to arrive", async || ward.sum_of_sick(&["/share/descriptors"]).await == 2).await;
     ward.stall(0, "GET /hang", 199).await;
-    until("all to arrive", async || ward.sum_of_sick(&["/share/descriptors"]).await == 400).await;
+    // Eight ninths are admitted, and hold two descriptors each.
+    until("all to arrive", async || ward.sum_of_sick(&["/share/descriptors"]).await == 199 + 177).await;
+    until("the rest to wait", async || ward.sum_of_sick(&["/share/queued"]).await == 22).await;
+    let mut newest = ward.sick[0].1.stream().await.unwrap();
+    write(&mut newest, GET).await;
+    until("the newest to wait", async || ward.sum_of_sick(&["/share/queued"]).await == 23).await;
     assert_eq!(ward.rig.get("/", &[]).await.status, 200);
-    let response = ask(&mut oldest, "").await;
+    let response = ask(&mut newest, "").await;
     assert!(status_of(&response) == 503 && response.contains("details=\"overloaded\""), "{response}");
-    ward.rig.proxy.await_log("cut a request that the app has not answered, to stay within max_connections").await;
+    ward.rig.proxy.await_log("it has used up its share of max_connections").await;
 }
 
 #[tokio::test]
@@ -341,22 +344,15 @@ async fn pressure_resets_blocked_streams_and_spares_their_connection_and_whateve
     let events = client.send("GET /events", &[], Body::none()).await.unwrap();
     let mut stalled = client.send("GET /bytes", &[], Body::none()).await.unwrap();
 
-    // Quiet streams fill the app's share, until the stalled one has made room and nothing else can.
+    // Quiet streams fill the app's share, until one must wait and the stalled one makes room for it.
     let mut quiet = vec![events];
-    until("a refusal after the shedding", async || {
-        let response = client.send("GET /events", &[], Body::none()).await.unwrap();
-        if response.status() == 200 {
-            quiet.push(response);
-            return false;
-        }
-        let field = response.headers()["proxy-status"].to_str().unwrap();
-        assert_eq!(
-            (response.status().as_u16(), field),
-            (503, "doorstep; error=connection_limit_reached; details=\"overloaded\"")
-        );
+    until("the shedding", async || {
+        quiet.push(client.send("GET /events", &[], Body::none()).await.unwrap());
         ward.sum_of_sick(&["/share/shed/blocked"]).await == 1
     })
     .await;
+    assert!(quiet.iter().all(|response| response.status() == 200));
+    ward.rig.proxy.await_log("cut a blocked transfer, to stay within the limit on open files").await;
     assert_eq!(within("the reset", Digest::read(stalled.body_mut())).await.1, None);
     assert_echoes(&mut tunnel, "spared").await;
     assert_eq!(ward.rig.get("/", &[]).await.status, 200);

@@ -61,7 +61,7 @@ def test_grpc_calls_of_every_kind(lab, grpcurl):
 def test_h2load_meets_no_error(lab, tmp_path, scheme, protocol):
     start_mirror(lab)
     publish(lab, server_tls_keys(make_pair(tmp_path / "pair")) if scheme == "https" else "")
-    load = ["--requests=3000", "--clients=4", "--max-concurrent-streams=16"]
+    load = ["--npn-list=h2", "--requests=3000", "--clients=4", "--max-concurrent-streams=16"]
     report = lab.node.run("h2load", *load, f"{scheme}://{lab.pi.ipv4}:{PORT}/").stdout
     assert f"Application protocol: {protocol}\n" in report
     assert "3000 succeeded, 0 failed, 0 errored, 0 timeout" in report

@@ -1,4 +1,4 @@
-"""Traefik sends every request down one HTTP/2 connection, so uploads that stall must not use up its window."""
+"""Over HTTP/2, Traefik sends every request down one connection, so uploads that stall must not use up its window."""
 
 import hashlib
 import random
@@ -6,7 +6,7 @@ import re
 import time
 
 from support.proxy import start_doorstep
-from support.site import PORT, SERVER_NAME, URL, make_pair, route_http, server_tls_keys, settings
+from support.site import PORT, URL, route_http, settings
 from support.stalls import CONTROL_SOCKET, app_statuses, sockets, start_stalling_app
 
 FROM_TRAEFIK = f"sport = :{PORT}"
@@ -33,11 +33,9 @@ def assert_posts_are_answered(traefik):
 
 
 def test_stalled_uploads_starve_no_other_post_and_are_freed(lab, tmp_path):
-    pair = make_pair(tmp_path / "pair")
     app = start_stalling_app(lab.pi, PORT)
-    proxy = start_doorstep(lab.pi, f"{CONTROL_SOCKET}\n{settings(lab, server_tls_keys(pair))}")
-    transport = {"serverName": SERVER_NAME, "rootCAs": [str(pair / "ca.crt")]}
-    traefik = route_http(lab, f"https://{lab.pi.ipv4}:{PORT}", transport)
+    proxy = start_doorstep(lab.pi, f"{CONTROL_SOCKET}\n{settings(lab)}")
+    traefik = route_http(lab, f"h2c://{lab.pi.ipv4}:{PORT}")
     assert_posts_are_answered(traefik)
     upload = tmp_path / "upload"
     with upload.open("wb") as file:

@@ -17,21 +17,22 @@ pub struct Cost {
 pub const CONNECTION: Cost = Cost { memory: 2 * KIB, descriptors: 1, connections: 1 };
 /// A TLS session with a record on its way in.
 pub const TLS: Cost = Cost::bytes(24 * KIB);
-/// What rustls may collect of a handshake.
-pub const TLS_HANDSHAKE: Cost = Cost::bytes(80 * KIB);
-pub const HTTP1_PARSER: Cost = Cost::bytes(24 * KIB);
+/// hyper's two buffers, and the state of a request.
+pub const HTTP1_PARSER: Cost = Cost::bytes(20 * KIB);
 /// With the buffers for header tables and gathered writes, and those of TLS under load.
 const HTTP2_PARSER: Cost = Cost::bytes(208 * KIB);
 /// An HTTP/2 head that has begun, at its largest.
 const HTTP2_PARTIAL_HEAD: Cost = Cost::bytes(160 * KIB);
 /// An HTTP/2 stream's task, and the last chunk of its response.
 pub const STREAM: Cost = Cost::bytes(12 * KIB);
-/// A socket to the app, without hyper.
+/// A socket to the app.
 pub const APP_SOCKET: Cost = Cost { memory: KIB, descriptors: 1, connections: 0 };
-/// A TLS session with the app: its certificates, and a record each way. With hyper's part it covers the handshake.
+/// A TLS session with the app: its certificates, and a record each way. With [`DOWNLOAD`] it covers the handshake.
 const APP_TLS: Cost = Cost::bytes(56 * KIB);
-/// The chunk of an upload that is being written, and the next.
-pub const UPLOAD: Cost = Cost::bytes(24 * KIB);
+/// What a response holds while its peer takes nothing: the unsent bytes in the kernel, and those in our buffers.
+pub const DOWNLOAD: Cost = Cost::bytes(MAX_UNSENT as u64 + 32 * KIB);
+/// The same for a request's body.
+pub const UPLOAD: Cost = Cost::bytes(MAX_UNSENT as u64 + 24 * KIB);
 
 /// The bounds of an HTTP/2 stream's window.
 pub const LEAST_WINDOW: u64 = 64 * KIB;
@@ -40,9 +41,7 @@ pub const MAX_WINDOW: u64 = 1024 * KIB;
 pub const FRAMES_PER_WINDOW: u32 = 4;
 
 /// The most unsent bytes that the kernel takes for a socket. Without a bound it takes 4 MiB, and a Pi runs out.
-pub const MAX_UNSENT: u32 = 128 << 10;
-/// What a blocked transfer adds: those unsent bytes, and what TLS or the relay holds on top.
-pub const BLOCKED: Cost = Cost::bytes(MAX_UNSENT as u64 + 48 * KIB);
+pub const MAX_UNSENT: u32 = 16 << 10;
 
 /// A peer's HTTP/2 connection. Its read buffer grows by doubling, to hold the longest frame.
 pub fn http2_parser(longest_frame: usize, is_mid_head: bool) -> Cost {
@@ -56,14 +55,9 @@ pub fn app_stream(is_tls: bool) -> Cost {
     if is_tls { APP_SOCKET + APP_TLS } else { APP_SOCKET }
 }
 
-/// A connection that only shows whether the app is up.
-pub fn probe(is_tls: bool) -> Cost {
-    if is_tls { APP_SOCKET + TLS_HANDSHAKE } else { APP_SOCKET }
-}
-
 /// An HTTP connection to the app. `window` is HTTP/2's, if it speaks that.
 pub fn app_connection(window: Option<u32>, is_tls: bool) -> Cost {
-    app_stream(is_tls) + Cost::bytes(window.map_or(16 * KIB, |window| 96 * KIB + u64::from(window)))
+    app_stream(is_tls) + Cost::bytes(window.map_or(0, |window| 96 * KIB + u64::from(window)))
 }
 
 /// A head is in hyper's read buffer and in the copy for the app, and buffers grow by doubling. Each field also has an
@@ -72,7 +66,7 @@ pub fn head(length: usize, fields: usize) -> Cost {
     Cost::bytes((4 * length + 160 * fields) as u64)
 }
 
-/// Its buffer grows by doubling.
+/// A head or a TLS handshake, whose buffer grows by doubling.
 pub fn unfinished_head(length: usize) -> Cost {
     Cost::bytes(2 * length as u64)
 }

@@ -1,19 +1,25 @@
 //! An app's share of the budget, and the leases that count against it.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
-use std::time::Instant;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
-use super::cost::{self, Cost};
-use super::ledger::{Ledger, Shortage, Stall};
-use super::shed_signal::{Shed, ShedSignal};
-use super::total::Budget;
+use super::cost::Cost;
+use super::ledger::{Ledger, ShedKind, Shortage};
+use super::progress::Direction;
+use super::total::{Budget, Holder};
 use crate::control::status::ShareStatus;
-use crate::policy::peers::Peer;
+use crate::proxy::interrupt::Interrupt;
+use crate::sync::lock;
+
+/// The longest that a request waits for admission.
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// One app's part of the budget. It outlives reloads.
 pub struct Share {
@@ -32,21 +38,22 @@ impl Share {
         Arc::new(Self { account: budget.with_ledger(|ledger| ledger.open_account(app.to_owned())), budget })
     }
 
-    /// No two shares that exist at once have the same.
-    pub fn id(&self) -> usize {
-        self.account
-    }
-
-    /// One that costs nothing yet.
-    pub fn lease(self: &Arc<Self>) -> Lease {
-        self.lease_at(Cost::default())
-    }
-
     /// For something small that exists already, and so cannot be refused.
-    pub fn lease_at(self: &Arc<Self>, cost: Cost) -> Lease {
-        let signal = Arc::new(ShedSignal::default());
-        let id = self.budget.with_ledger(|ledger| ledger.open(self.account, cost, signal.clone()));
-        Lease { share: self.clone(), id, signal, stalls: 0.into() }
+    pub fn lease(self: &Arc<Self>, cost: Cost) -> Lease {
+        let holder = Holder::new();
+        let id = self.budget.with_ledger(|ledger| ledger.open(self.account, cost, holder.clone()));
+        Lease { share: self.clone(), id, holder, resting: 0.into() }
+    }
+
+    /// For a new connection from a peer.
+    pub fn accept(self: &Arc<Self>, cost: Cost, now: Instant) -> Result<Lease, Shortage> {
+        let holder = Holder::new();
+        let id = self.budget.with_ledger(|ledger| {
+            let id = ledger.open(self.account, cost, holder.clone());
+            ledger.set_resting(id, Some(ShedKind::Head), now);
+            ledger.accept(id, now).map(|()| id).inspect_err(|_| ledger.close(id))
+        })?;
+        Ok(Lease { share: self.clone(), id, holder, resting: code_of(Some(ShedKind::Head)).into() })
     }
 
     pub fn medium_buffer(self: &Arc<Self>, cost: Cost) -> Option<Extra> {
@@ -63,7 +70,7 @@ impl Share {
 
     fn extra(self: &Arc<Self>, cost: Cost, places: Option<&Arc<Semaphore>>) -> Option<Extra> {
         let _place = places.map(|places| places.clone().try_acquire_owned()).transpose().ok()?;
-        let lease = self.lease();
+        let lease = self.lease(Cost::default());
         let fits = self.budget.with_ledger(|ledger| ledger.admit_optional(lease.id, cost));
         fits.then_some(Extra { _lease: lease, _place })
     }
@@ -76,8 +83,9 @@ impl Share {
     pub fn status(&self) -> ShareStatus {
         self.budget.with_ledger(|ledger| {
             let account = ledger.account(self.account);
-            let shed = Stall::ALL.map(|stall| (stall.name().to_owned(), account.shed[stall as usize]));
-            ShareStatus { memory: account.held.memory, descriptors: account.held.descriptors, shed: shed.into() }
+            let shed = ShedKind::ALL.map(|kind| (kind.name().to_owned(), account.shed[kind as usize])).into();
+            let Cost { memory, descriptors, .. } = account.usage.total();
+            ShareStatus { memory, descriptors, queued: account.queue.len() as u64, shed }
         })
     }
 }
@@ -88,64 +96,35 @@ impl Drop for Share {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Direction {
-    ToApp,
-    ToPeer,
-}
-
-/// The bits of `Lease::stalls`. Each has one writer, and together they make the lease's [`Stall`].
-const BLOCKED_TO_APP: u8 = 1;
-const BLOCKED_TO_PEER: u8 = 2;
-const WAITING: u8 = 4;
-const HEAD: u8 = 8;
-const IDLE: u8 = 16;
-const POOLED: u8 = 32;
-const RESTING: u8 = HEAD | IDLE | POOLED;
-
-fn bit_of(stall: Stall) -> u8 {
-    [POOLED, IDLE, HEAD, BLOCKED_TO_APP | BLOCKED_TO_PEER, WAITING][stall as usize]
-}
-
-fn stall_of(bits: u8) -> Option<Stall> {
-    Stall::ALL.into_iter().find(|&stall| bits & bit_of(stall) != 0)
-}
-
 /// What is shed as one: an HTTP/1 connection with its request, a tunnel, an HTTP/2 connection or stream, or a pool.
 pub struct Lease {
-    /// The share that it counts against while it has no work for another.
+    /// The share that it counts against while it has no request for another app.
     pub share: Arc<Share>,
     id: usize,
-    signal: Arc<ShedSignal>,
-    /// Changed only under the ledger's lock.
-    stalls: AtomicU8,
+    holder: Arc<Holder>,
+    /// What the ledger was last told, so that saying it again takes no lock.
+    resting: AtomicU8,
+}
+
+fn code_of(resting: Option<ShedKind>) -> u8 {
+    resting.map_or(0, |kind| kind as u8 + 1)
 }
 
 impl Lease {
-    /// Makes room for a newcomer, which starts out with this stall, or says what is short.
-    pub fn admit(self: &Arc<Self>, cost: Cost, stall: Stall) -> Result<Charge, Shortage> {
-        self.admit_as(None, cost, stall)
+    /// Asks for room for a request to an app, which holds `held` already and needs `wanted` to go on. Until it rests
+    /// again, the whole lease counts against that app. With a shortage, [`Self::wait_for_admission`] must follow.
+    pub fn admit(self: &Arc<Self>, app: &Share, held: Cost, wanted: Cost, now: Instant) -> (Charge, Option<Shortage>) {
+        lock(&self.holder.progress).restart(now);
+        let shortage = self.change_state(None, |ledger| ledger.admit(self.id, app.account, held, wanted, now));
+        (Charge { lease: self.clone(), cost: held + wanted, is_admission: true }, shortage)
     }
 
-    /// Makes room for a peer's request to an app. Until it rests again, the whole lease counts against that app.
-    pub fn admit_work(self: &Arc<Self>, app: &Share, peer: Peer, cost: Cost) -> Result<Charge, Shortage> {
-        self.admit_as(Some((app.account, peer)), cost, Stall::Waiting)
-    }
-
-    fn admit_as(self: &Arc<Self>, work: Option<(usize, Peer)>, cost: Cost, stall: Stall) -> Result<Charge, Shortage> {
-        let now = Instant::now();
-        self.share.budget.with_ledger(|ledger| {
-            if let Some((account, peer)) = work {
-                ledger.begin_work(self.id, account, peer);
-            }
-            let admitted = ledger.admit(self.id, cost, stall, now);
-            self.stalls.store(if admitted.is_ok() { bit_of(stall) } else { 0 }, Relaxed);
-            if !ledger.is_shed(self.id) {
-                self.signal.set(Shed::No);
-            }
-            admitted
-        })?;
-        Ok(Charge { lease: self.clone(), cost })
+    /// Fails if the request is shed, or not admitted within `limit`. Only an interruptible task is woken for that.
+    pub async fn wait_for_admission(&self, shortage: Shortage, limit: Option<Duration>) -> Result<(), Shortage> {
+        let is_queued = || self.share.budget.with_ledger(|ledger| ledger.is_queued(self.id));
+        let dequeued = poll_fn(|_| if is_queued() { Poll::Pending } else { Poll::Ready(()) });
+        let is_in_time = timeout(limit.unwrap_or(MAX_WAIT).min(MAX_WAIT), dequeued).await.is_ok();
+        if is_in_time && self.interrupt().reason().is_none() { Ok(()) } else { Err(shortage) }
     }
 
     /// For a lease with one owner and no charges.
@@ -155,70 +134,52 @@ impl Lease {
 
     /// A charge that starts at nothing.
     pub fn charge(self: &Arc<Self>) -> Charge {
-        Charge { lease: self.clone(), cost: Cost::default() }
+        Charge { lease: self.clone(), cost: Cost::default(), is_admission: false }
     }
 
-    /// `stall` is `Pooled`, `Idle` or `Head`, or `None` while there is work.
-    pub fn set_resting(&self, stall: Option<Stall>) {
-        self.set_stalls(RESTING, stall.map_or(0, bit_of));
+    /// `kind` is `Pooled`, `Idle` or `Head`, or `None` while there is work.
+    pub fn set_resting(&self, kind: Option<ShedKind>, now: Instant) {
+        if self.resting.load(Relaxed) != code_of(kind) {
+            self.change_state(kind, |ledger| ledger.set_resting(self.id, kind, now));
+        }
+    }
+
+    fn change_state<T>(&self, resting: Option<ShedKind>, change: impl FnOnce(&mut Ledger<Arc<Holder>>) -> T) -> T {
+        self.share.budget.with_ledger(|ledger| {
+            self.resting.store(code_of(resting), Relaxed);
+            let result = change(ledger);
+            if !ledger.is_shed(self.id) {
+                self.interrupt().set(None);
+            }
+            result
+        })
     }
 
     pub fn set_blocked(&self, direction: Direction, is_blocked: bool) {
-        let bit = [BLOCKED_TO_APP, BLOCKED_TO_PEER][direction as usize];
-        self.set_stalls(bit, if is_blocked { bit } else { 0 });
+        lock(&self.holder.progress).set_blocked(direction, is_blocked, Instant::now);
     }
 
-    /// The receiver has taken some bytes, so a transfer that is still blocked has been so only from now.
-    pub fn note_progress(&self) {
-        if stall_of(self.stalls.load(Relaxed)) == Some(Stall::Blocked) {
-            self.share.budget.with_ledger(|ledger| {
-                ledger.set_stall(self.id, stall_of(self.stalls.load(Relaxed)), Instant::now());
-            });
+    /// A receiver has taken this many bytes.
+    pub fn note_progress(&self, bytes: u64) {
+        let mut progress = lock(&self.holder.progress);
+        if bytes > 0 && progress.deadline().is_some() {
+            progress.add(bytes, Instant::now());
         }
     }
 
-    pub fn stop_waiting(&self) {
-        self.set_stalls(WAITING, 0);
+    /// For a tunnel or an event stream. From here on it can stall only by being blocked.
+    pub fn allow_silence(&self) {
+        lock(&self.holder.progress).expects_bytes = false;
     }
 
-    fn set_stalls(&self, mask: u8, bits: u8) {
-        if self.stalls.load(Relaxed) & mask == bits {
-            return;
-        }
-        self.share.budget.with_ledger(|ledger| {
-            let before = self.stalls.load(Relaxed);
-            let after = before & !mask | bits;
-            self.stalls.store(after, Relaxed);
-            if stall_of(before) != stall_of(after) {
-                ledger.set_stall(self.id, stall_of(after), Instant::now());
-            }
-            if !ledger.is_shed(self.id) {
-                self.signal.set(Shed::No);
-            }
-        });
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.holder.interrupt
     }
+}
 
-    /// `waker` is woken whenever the lease is shed.
-    pub fn on_shed(&self, waker: Waker) {
-        self.signal.subscribe(waker);
-    }
-
-    pub fn is_shed(&self) -> bool {
-        self.signal.get() != Shed::No
-    }
-
-    /// Whether its owner must let go without waiting for anything.
-    pub fn must_end(&self) -> bool {
-        matches!(self.signal.get(), Shed::AtOnce | Shed::Revoked)
-    }
-
-    /// Ends the tasks that use it, with a reset, since their work is no longer allowed.
-    pub fn revoke(&self) {
-        self.signal.revoke();
-    }
-
-    pub fn is_revoked(&self) -> bool {
-        self.signal.get() == Shed::Revoked
+impl AsRef<Interrupt> for Lease {
+    fn as_ref(&self) -> &Interrupt {
+        self.interrupt()
     }
 }
 
@@ -232,26 +193,31 @@ impl Drop for Lease {
 pub struct Charge {
     lease: Arc<Lease>,
     cost: Cost,
+    is_admission: bool,
 }
 
 impl Charge {
-    /// Growth cannot be refused, but it may shed other leases, or this one.
+    /// Growth cannot be refused, but it may shed what is spare.
     pub fn resize(&mut self, cost: Cost) {
-        self.resize_with(cost, Ledger::set_cost);
-    }
-
-    /// For an unfinished head. Its owner must let go at once if that sheds its own lease.
-    pub fn resize_head(&mut self, length: usize) {
-        self.resize_with(cost::unfinished_head(length), Ledger::set_head_cost);
-    }
-
-    fn resize_with(&mut self, cost: Cost, set_cost: impl FnOnce(&mut Ledger<Arc<ShedSignal>>, usize, Cost)) {
         let before = std::mem::replace(&mut self.cost, cost);
         if before != cost {
-            let id = self.lease.id;
+            self.lease.share.budget.with_ledger(|ledger| ledger.resize(self.lease.id, before, cost));
+        }
+    }
+
+    pub fn shrink_by(&mut self, cost: Cost) {
+        self.resize(self.cost - cost);
+    }
+
+    /// For an unfinished head or handshake. Its owner must let go at once if that sheds its own lease.
+    pub fn resize_head(&mut self, cost: Cost) {
+        let before = std::mem::replace(&mut self.cost, cost);
+        if before != cost {
             self.lease.share.budget.with_ledger(|ledger| {
-                let total = ledger.cost(id) + cost - before;
-                set_cost(ledger, id, total);
+                ledger.resize(self.lease.id, before, cost);
+                if cost.memory > before.memory {
+                    ledger.shed_if_in_burst(self.lease.id);
+                }
             });
         }
     }
@@ -259,6 +225,11 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.resize(Cost::default());
+        if self.is_admission {
+            self.lease.allow_silence();
+            self.lease.share.budget.with_ledger(|ledger| ledger.release(self.lease.id, self.cost));
+        } else {
+            self.resize(Cost::default());
+        }
     }
 }

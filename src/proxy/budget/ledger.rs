@@ -1,45 +1,47 @@
-//! Who holds what, who is shed when a newcomer does not fit, and who is refused. There is no lock and no clock here.
+//! Who holds what, who is admitted, who waits and who is shed. There is no lock and no clock here.
+//!
+//! Admitted work is *active*, and an app may have only so much of it for what it leaves free. Everything else is
+//! *spare*: it lives in the room that is left, and gives way as soon as that runs out.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::cost::{self, Cost};
-use crate::policy::peers::Peer;
+use super::cost::Cost;
 
-/// A stall of this length is no longer the ordinary pause between two packets or two requests.
-const LONG_STALL: Duration = Duration::from_secs(1);
+/// A rest of this length is no longer the ordinary pause between two requests.
+const LONG_REST: Duration = Duration::from_secs(1);
 /// A head this new may be whole, and only not read yet.
 const UNREAD_HEAD: Duration = Duration::from_millis(100);
-/// With several apps, one app's connections that cannot be shed may be this many times those left for the others.
-const PINNED_PER_FREE: u64 = 8;
-/// It is a burst once this fraction of the memory limit is shed and not yet freed.
-const BURST_FRACTION: u64 = 16;
+/// How long waiting gets to free some room, before stalled work is shed.
+const WAIT_BEFORE_SHEDDING: Duration = Duration::from_millis(500);
+/// An app's work gives way to the same app's newcomers only when it has been stalled for this long.
+const LONG_STALL: Duration = Duration::from_secs(5);
 
-/// Why a lease may be shed. A quiet tunnel or stream has no stall, and is never shed.
+/// What an entry was doing when it was shed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stall {
+pub enum ShedKind {
     /// Idle connections to the app.
     Pooled,
     /// A keep-alive connection between requests.
     Idle,
     /// A handshake or a head that is not finished, or a connection that lingers as it closes.
     Head,
-    /// A transfer whose receiver takes nothing.
+    /// A request that waits for admission.
+    Queued,
+    /// A transfer whose receiver takes too little.
     Blocked,
-    /// A request that has no response yet.
+    /// A request for which too little arrives, from the app or from the peer.
     Waiting,
 }
 
-impl Stall {
-    pub const ALL: [Self; 5] = [Self::Pooled, Self::Idle, Self::Head, Self::Blocked, Self::Waiting];
-    /// Shedding these loses no request that has begun.
-    const RESTING: [Self; 3] = [Self::Pooled, Self::Idle, Self::Head];
+impl ShedKind {
+    pub const ALL: [Self; 6] = [Self::Pooled, Self::Idle, Self::Head, Self::Queued, Self::Blocked, Self::Waiting];
 
     /// The metric label.
     pub fn name(self) -> &'static str {
-        ["pooled", "idle", "unfinished_head", "blocked", "waiting"][self as usize]
+        ["pooled", "idle", "unfinished_head", "queued", "blocked", "waiting"][self as usize]
     }
 }
 
@@ -64,86 +66,98 @@ impl Shortage {
     }
 }
 
+/// The owner of an entry.
+pub trait Owner: Clone {
+    /// When its work counts as stalled unless more bytes move, and as what. `None` for work that may be quiet.
+    fn deadline(&self) -> Option<(Instant, ShedKind)>;
+
+    /// Its request is admitted after a wait, so its time starts only now.
+    fn restart(&self, now: Instant);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub active: Cost,
+    pub spare: Cost,
+}
+
+impl Usage {
+    pub fn total(self) -> Cost {
+        self.active + self.spare
+    }
+}
+
 /// One app's share.
 #[derive(Default)]
 pub struct Account {
     pub name: String,
-    pub held: Cost,
-    /// How many leases were shed, by [`Stall`].
-    pub shed: [u64; Stall::ALL.len()],
-    /// Entries of other accounts have worked for it.
-    has_had_guests: bool,
-    /// The part of `held` that has stalled.
-    stalled: Cost,
-    /// For each [`Stall`], its entries from the oldest on.
-    queues: [BTreeSet<(Instant, usize)>; Stall::ALL.len()],
+    pub usage: Usage,
+    /// How many entries were shed, by [`ShedKind`].
+    pub shed: [u64; ShedKind::ALL.len()],
+    /// These two hold entries from the oldest on.
+    resting: BTreeSet<(Instant, usize)>,
+    pub queue: BTreeSet<(Instant, usize)>,
+    last_dequeued: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Active,
+    Resting(ShedKind, Instant),
+    /// With what it will cost on top once it is admitted.
+    Queued(Cost, Instant),
+    /// It is off the books at once, since its owner is about to let go.
+    Shed(ShedKind),
 }
 
 struct Entry<T> {
+    /// The account that it is charged to: the app's during a request, and otherwise the listener's.
     account: usize,
-    /// The account that it was opened in, and goes back to when it rests.
-    home: usize,
-    /// The peer whose request it carries, if it does.
-    working_for: Option<Peer>,
+    listener_account: usize,
     cost: Cost,
-    stall: Option<(Stall, Instant)>,
-    /// A shed entry is off the books at once, since its owner is about to let go.
-    shed_as: Option<Stall>,
+    state: State,
     owner: T,
 }
 
-impl<T> Entry<T> {
-    fn go_home(&mut self) {
-        (self.account, self.working_for) = (self.home, None);
-    }
-
-    fn full_cost(&self) -> Cost {
-        if matches!(self.stall, Some((Stall::Blocked, _))) { self.cost + cost::BLOCKED } else { self.cost }
-    }
+/// What an owner must be told.
+pub enum Event {
+    Admitted,
+    Shed { account: usize, kind: ShedKind, shortage: Shortage },
 }
 
-pub struct Victim<T> {
-    pub owner: T,
-    pub account: usize,
-    pub stall: Stall,
-    pub shortage: Shortage,
-}
-
-/// `T` tells an entry's owner that it was shed.
 pub struct Ledger<T> {
     pub limits: Cost,
     pub has_several_apps: bool,
-    /// Those shed since the caller last emptied this.
-    pub victims: Vec<Victim<T>>,
-    used: Cost,
-    stalled: Cost,
+    /// Since the caller last emptied this.
+    pub events: Vec<(T, Event)>,
+    pub usage: Usage,
     /// The memory of shed entries whose owners have not let go yet.
-    leaving: u64,
+    pub leaving: u64,
+    /// The memory of the entries that wait, and how far they may exceed the limit.
+    queued: u64,
+    queue_overdraft: u64,
     accounts: Slab<Account>,
+    accounts_with_queue: BTreeSet<usize>,
     entries: Slab<Entry<T>>,
+    /// A search for stalled work visits every entry, so a flood of connections must not repeat one that found nothing.
+    last_failed_search: Option<Instant>,
 }
 
-impl<T: Clone> Ledger<T> {
+impl<T: Owner> Ledger<T> {
     pub fn new(limits: Cost) -> Self {
         Self {
             limits,
             has_several_apps: false,
-            victims: Vec::new(),
-            used: Cost::default(),
-            stalled: Cost::default(),
+            events: Vec::new(),
+            usage: Usage::default(),
             leaving: 0,
+            queued: 0,
+            queue_overdraft: 0,
             accounts: Slab::new(),
+            accounts_with_queue: BTreeSet::new(),
             entries: Slab::new(),
+            last_failed_search: None,
         }
-    }
-
-    pub fn used(&self) -> Cost {
-        self.used
-    }
-
-    /// The memory that all entries hold, shed or not.
-    pub fn resident_memory(&self) -> u64 {
-        self.used.memory + self.leaving
     }
 
     pub fn account(&self, id: usize) -> &Account {
@@ -154,241 +168,312 @@ impl<T: Clone> Ledger<T> {
         self.accounts.insert(Account { name, ..Account::default() })
     }
 
-    /// It must be no entry's home. Those whose work for it has ended, but which are not yet at rest, go home now.
+    /// No entry may have been opened in it. Those that are still charged to it go back to their listener's.
     pub fn close_account(&mut self, id: usize) {
-        if self.accounts[id].has_had_guests {
-            let guests: Vec<_> =
-                self.entries.iter().filter(|(_, entry)| entry.account == id).map(|(id, _)| id).collect();
-            guests.into_iter().for_each(|guest| self.change(guest, Entry::go_home));
-        }
+        let charged: Vec<_> = self.entries.iter().filter(|(_, one)| one.account == id).map(|(id, _)| id).collect();
+        charged.into_iter().for_each(|one| self.change(one, |entry| entry.account = entry.listener_account));
         self.accounts.remove(id);
     }
 
+    /// An active entry, for what exists already and so cannot be refused.
     pub fn open(&mut self, account: usize, cost: Cost, owner: T) -> usize {
-        self.used += cost;
-        self.accounts[account].held += cost;
-        self.entries.insert(Entry {
-            account,
-            home: account,
-            working_for: None,
-            cost,
-            stall: None,
-            shed_as: None,
-            owner,
-        })
+        let id = self.entries.insert(Entry { account, listener_account: account, cost, state: State::Active, owner });
+        self.book(id, true);
+        id
     }
 
     pub fn close(&mut self, id: usize) {
-        self.take_off_books(id);
+        self.book(id, false);
         self.entries.remove(id);
     }
 
-    pub fn is_shed(&self, id: usize) -> bool {
-        self.entries[id].shed_as.is_some()
-    }
-
-    /// Moves an entry to the account of the app that a peer's request is for.
-    pub fn begin_work(&mut self, id: usize, account: usize, peer: Peer) {
-        if self.entries[id].account != account {
-            self.accounts[account].has_had_guests = true;
-            self.change(id, |entry| entry.account = account);
+    /// Makes room for a new connection, whose entry rests with an unfinished head. If there is none, the caller closes it.
+    pub fn accept(&mut self, id: usize, now: Instant) -> Result<(), Shortage> {
+        while let Some(shortage) = self.excess() {
+            match self.spare_to_shed(shortage, now) {
+                Some((victim, kind)) if victim != id => self.shed(victim, kind, shortage),
+                // It has no place in which to wait, so what has long been stalled gives way at once.
+                _ if self.last_failed_search.is_some_and(|then| now < then + UNREAD_HEAD) => return Err(shortage),
+                _ => {
+                    let stalled = self.by_deadline(self.largest(shortage), shortage).pop();
+                    let stalled = stalled.filter(|&(deadline, ..)| deadline + LONG_STALL <= now);
+                    self.last_failed_search = stalled.is_none().then_some(now);
+                    let (_, victim, kind) = stalled.ok_or(shortage)?;
+                    self.shed(victim, kind, shortage);
+                }
+            }
         }
-        self.entries[id].working_for = Some(peer);
-    }
-
-    /// The account, the peer and the owner of each entry that carries a request.
-    pub fn work(&self) -> impl Iterator<Item = (usize, Peer, &T)> {
-        self.entries.iter().filter_map(|(_, entry)| Some((entry.account, entry.working_for?, &entry.owner)))
-    }
-
-    /// Charges an entry for a newcomer, if there is room or room can be made. Its earlier stall is over either way.
-    pub fn admit(&mut self, id: usize, cost: Cost, stall: Stall, now: Instant) -> Result<(), Shortage> {
-        self.set_stall(id, None, now);
-        self.check_pinned_connections(id, cost)?;
-        self.make_room(self.entries[id].account, cost, now)?;
-        self.change(id, |entry| (entry.cost, entry.stall) = (entry.cost + cost, Some((stall, now))));
         Ok(())
     }
 
-    /// Charges an entry for something that it can do without, if half of everything is free afterwards.
+    /// Charges an entry to an app for a request, which holds `held` already and needs `wanted` to go on. Returns `None`
+    /// if it is admitted, and otherwise what it waits for.
+    pub fn admit(&mut self, id: usize, account: usize, held: Cost, wanted: Cost, now: Instant) -> Option<Shortage> {
+        self.book(id, false);
+        let cost = self.entries[id].cost + held;
+        let first = self.accounts[account].queue.first().map(|&(_, first)| self.need(first));
+        let shortage = self.shortage(account, cost + wanted).or_else(|| self.shortage(account, first?));
+        let entry = &mut self.entries[id];
+        (entry.account, entry.cost, entry.state) = match (entry.state, shortage) {
+            (shed @ State::Shed(ShedKind::Queued | ShedKind::Blocked | ShedKind::Waiting), _) => {
+                (account, cost + wanted, shed)
+            }
+            (_, None) => (account, cost + wanted, State::Active),
+            (_, Some(_)) => (account, cost, State::Queued(wanted, now)),
+        };
+        self.book(id, true);
+        // An HTTP/2 connection stays active while one of its streams waits, so a queue of those could take everything.
+        if self.is_queued(id) && self.accounts[account].usage.active.memory > self.limits.memory / 4 * 3 {
+            self.shed(id, ShedKind::Queued, Shortage::Memory);
+        }
+        shortage
+    }
+
+    pub fn is_queued(&self, id: usize) -> bool {
+        matches!(self.entries[id].state, State::Queued(..))
+    }
+
+    pub fn is_shed(&self, id: usize) -> bool {
+        matches!(self.entries[id].state, State::Shed(_))
+    }
+
+    /// Charges an entry for something that it can do without, while nearly everything is free.
     pub fn admit_optional(&mut self, id: usize, cost: Cost) -> bool {
-        let after = (self.used + cost).times(2);
+        let after = (self.usage.active + cost).times(8);
         let fits = after.memory <= self.limits.memory && after.descriptors <= self.limits.descriptors;
         if fits {
-            self.change(id, |entry| entry.cost += cost);
+            self.resize(id, Cost::default(), cost);
         }
         fits
     }
 
-    pub fn cost(&self, id: usize) -> Cost {
-        self.entries[id].cost
+    /// Changes one part of an entry's cost. That cannot be refused.
+    pub fn resize(&mut self, id: usize, from: Cost, to: Cost) {
+        self.change(id, |entry| entry.cost = entry.cost + to - from);
     }
 
-    /// For what has been taken or given up already, and so cannot be refused.
     pub fn set_cost(&mut self, id: usize, cost: Cost) {
         self.change(id, |entry| entry.cost = cost);
-        self.shed_excess();
     }
 
-    /// Like [`Self::set_cost`], for an unfinished head. Shed memory is freed only when its owner next runs, which in a
-    /// burst is after every other head has been read. So then the head that grows is shed, unless its app holds little.
-    pub fn set_head_cost(&mut self, id: usize, cost: Cost) {
-        let has_grown = cost.memory > self.entries[id].cost.memory;
-        self.change(id, |entry| entry.cost = cost);
-        let (entry, much) = (&self.entries[id], self.limits.memory / BURST_FRACTION);
-        let is_burst = self.leaving > much && self.accounts[entry.account].held.memory > much;
-        let can_be_shed = entry.shed_as.is_none() && matches!(entry.stall, Some((Stall::Head, _)));
-        if has_grown && is_burst && can_be_shed && self.used.memory > self.limits.memory {
-            self.shed(id, Shortage::Memory);
-        }
-        self.shed_excess();
-    }
-
-    /// An entry that was shed at rest is spared if a request begins on it before its owner lets go.
-    pub fn set_stall(&mut self, id: usize, stall: Option<Stall>, now: Instant) {
+    /// Ends a request's charge, whether or not it was admitted.
+    pub fn release(&mut self, id: usize, cost: Cost) {
         self.change(id, |entry| {
-            entry.stall = stall.map(|stall| (stall, now));
-            entry.shed_as.take_if(|shed_as| stall.is_none() && Stall::RESTING.contains(shed_as));
-            if stall.is_some_and(|stall| Stall::RESTING.contains(&stall)) {
-                entry.go_home();
+            if let State::Queued(wanted, _) = entry.state {
+                (entry.cost, entry.state) = (entry.cost + wanted, State::Active);
             }
+            entry.cost -= cost;
         });
-        if stall == Some(Stall::Blocked) {
-            self.shed_excess();
+    }
+
+    /// For an unfinished head that has grown. Shed memory is freed only when its owner next runs, which in a burst is
+    /// after every other head has been read. So then this head is shed, unless its app holds little.
+    pub fn shed_if_in_burst(&mut self, id: usize) {
+        let (entry, much) = (&self.entries[id], self.limits.memory / 16);
+        let is_burst = self.leaving > much && self.accounts[entry.account].usage.spare.memory > much;
+        if is_burst && matches!(entry.state, State::Resting(..)) && self.usage.total().memory > self.limits.memory {
+            self.shed(id, ShedKind::Head, Shortage::Memory);
         }
     }
 
-    /// Sheds from the apps that hold most, until memory and descriptors are within their limits again.
-    pub fn shed_excess(&mut self) {
-        for shortage in [Shortage::Descriptors, Shortage::Memory] {
-            while shortage.of(self.used) > shortage.of(self.limits)
-                && let Some(id) = self.any_stalled(shortage, None)
-            {
-                self.shed(id, shortage);
+    /// `None` makes it active. An entry that was shed at rest is spared if that happens before its owner lets go.
+    pub fn set_resting(&mut self, id: usize, kind: Option<ShedKind>, now: Instant) {
+        self.change(id, |entry| match (entry.state, kind) {
+            (State::Active | State::Resting(..), Some(kind)) => {
+                (entry.state, entry.account) = (State::Resting(kind, now), entry.listener_account);
             }
+            (State::Resting(..) | State::Shed(ShedKind::Pooled | ShedKind::Idle | ShedKind::Head), None) => {
+                entry.state = State::Active;
+            }
+            _ => {}
+        });
+    }
+
+    /// Whether anything waits, or a limit is exceeded. Only then do [`Self::settle`] and [`Self::shed_stalled`] act.
+    pub fn is_under_pressure(&self) -> bool {
+        !self.accounts_with_queue.is_empty() || self.usage.total() - self.limits != Cost::default()
+    }
+
+    /// A request that waits holds far less than its estimate, so the queues may grow for as long as the real RSS has room.
+    pub fn extend_queues(&mut self, has_room: impl FnOnce() -> bool) {
+        let wanted = (self.usage.total().memory + self.limits.memory / 16).saturating_sub(self.limits.memory);
+        if wanted <= self.queue_overdraft || self.queued > 0 && has_room() {
+            self.queue_overdraft = wanted;
+        }
+    }
+
+    /// Call this after any change. Admits the waiting requests that fit, and sheds what is spare and no longer does.
+    pub fn settle(&mut self, now: Instant) {
+        let waiting = |ledger: &Self, account: usize| {
+            let &(_, first) = ledger.accounts[account].queue.first()?;
+            let has_room = ledger.shortage(account, ledger.need(first)).is_none();
+            has_room.then(|| (ledger.accounts[account].usage.active.memory, first))
+        };
+        while let Some((_, id)) = self.accounts_with_queue.iter().filter_map(|&account| waiting(self, account)).min() {
+            self.dequeue(id, now);
+        }
+        while let Some(shortage) = self.excess()
+            && let Some((id, kind)) = self.spare_to_shed(shortage, now)
+        {
+            self.shed(id, kind, shortage);
+        }
+    }
+
+    /// Call this often under pressure. Sheds stalled work of the app that holds most, for each request that waiting has
+    /// not helped, and for as long as active work alone exceeds a limit.
+    pub fn shed_stalled(&mut self, now: Instant) {
+        let is_overdue = |since: Instant| since + WAIT_BEFORE_SHEDDING <= now;
+        for account in self.accounts_with_queue.clone() {
+            let is_stuck = self.accounts[account].last_dequeued.is_none_or(is_overdue);
+            let mut stalled = Stalled::default();
+            while let Some(&(_, first)) = self.accounts[account].queue.first().filter(|(since, _)| is_overdue(*since)) {
+                let Some(shortage) = self.shortage(account, self.need(first)) else {
+                    self.dequeue(first, now);
+                    continue;
+                };
+                let is_own = self.largest(shortage) == account;
+                let patience = if is_own { LONG_STALL } else { Duration::ZERO };
+                if is_own && !is_stuck || !self.shed_next(&mut stalled, shortage, |due| due + patience <= now) {
+                    break;
+                }
+            }
+        }
+        for shortage in Shortage::ALL {
+            let mut stalled = Stalled::default();
+            while shortage.of(self.usage.active) > shortage.of(self.limits)
+                && self.shed_next(&mut stalled, shortage, |deadline| deadline <= now)
+            {}
+        }
+    }
+
+    /// The last resort, for when the real RSS shows that work holds far more than it is charged for. Sheds what has
+    /// moved least, stalled or not, until half of the memory is free.
+    pub fn shed_for_rss(&mut self) {
+        if self.usage.active.memory > self.limits.memory {
+            let mut stalled = Stalled::default();
+            while self.usage.active.memory > self.limits.memory / 2
+                && self.shed_next(&mut stalled, Shortage::Memory, |_| true)
+            {}
+        }
+    }
+
+    /// Sheds the entry with the earliest deadline in the app that holds most, if that deadline is `due`.
+    fn shed_next(&mut self, stalled: &mut Stalled, shortage: Shortage, due: impl Fn(Instant) -> bool) -> bool {
+        let of = (self.largest(shortage), shortage);
+        let index = stalled.iter().position(|(known, _)| *known == of).unwrap_or_else(|| {
+            stalled.push((of, self.by_deadline(of.0, shortage)));
+            stalled.len() - 1
+        });
+        let next = stalled[index].1.pop_if(|(deadline, ..)| due(*deadline));
+        next.map(|(_, id, kind)| self.shed(id, kind, shortage)).is_some()
+    }
+
+    fn largest(&self, shortage: Shortage) -> usize {
+        self.accounts.iter().max_by_key(|(_, account)| shortage.of(account.usage.active)).map_or(0, |(id, _)| id)
+    }
+
+    /// An account's work that can stall and holds some of what is short. The earliest deadline is last.
+    fn by_deadline(&self, account: usize, shortage: Shortage) -> Vec<(Instant, usize, ShedKind)> {
+        let is_candidate =
+            |entry: &Entry<T>| entry.account == account && entry.state == State::Active && shortage.of(entry.cost) > 0;
+        let candidates = self.entries.iter().filter(|(_, entry)| is_candidate(entry));
+        let mut work: Vec<_> =
+            candidates.filter_map(|(id, entry)| entry.owner.deadline().map(|(due, kind)| (due, id, kind))).collect();
+        work.sort_unstable_by_key(|&(deadline, id, _)| std::cmp::Reverse((deadline, id)));
+        work
+    }
+
+    /// What keeps an app from more active work. It may hold as much memory as it leaves free, so there is always room
+    /// for a queue and for the next app. Beside other apps, it may hold eight times the connections and descriptors.
+    fn shortage(&self, account: usize, need: Cost) -> Option<Shortage> {
+        Shortage::ALL.into_iter().filter(|shortage| shortage.of(need) > 0).find(|&shortage| {
+            let Some(free) = shortage.of(self.limits).checked_sub(shortage.of(self.usage.active + need)) else {
+                return true;
+            };
+            let held = shortage.of(self.accounts[account].usage.active);
+            if shortage == Shortage::Memory { held > free } else { self.has_several_apps && held > 8 * free }
+        })
+    }
+
+    /// All that a waiting entry would add to the active work.
+    fn need(&self, id: usize) -> Cost {
+        let entry = &self.entries[id];
+        if let State::Queued(wanted, _) = entry.state { entry.cost + wanted } else { entry.cost }
+    }
+
+    fn dequeue(&mut self, id: usize, now: Instant) {
+        let need = self.need(id);
+        self.change(id, |entry| (entry.cost, entry.state) = (need, State::Active));
+        self.accounts[self.entries[id].account].last_dequeued = Some(now);
+        self.entries[id].owner.restart(now);
+        self.events.push((self.entries[id].owner.clone(), Event::Admitted));
+    }
+
+    /// The limit that is exceeded. A little spare memory is always allowed, so that a healthy app can be reached.
+    fn excess(&self) -> Option<Shortage> {
+        let over = self.usage.total() - self.limits - Cost::bytes(self.queue_overdraft.min(self.queued));
+        let is_allowed = |shortage| shortage == Shortage::Memory && self.usage.spare.memory <= self.limits.memory / 16;
+        Shortage::ALL.into_iter().find(|&shortage| shortage.of(over) > 0 && !is_allowed(shortage))
+    }
+
+    /// What has rested longest, if that is long. Otherwise, in the account that holds most: what has rested longest, the
+    /// newest in the queue, and at last the newest connection.
+    fn spare_to_shed(&self, shortage: Shortage, now: Instant) -> Option<(usize, ShedKind)> {
+        let candidate = |&(since, id): &(Instant, usize)| {
+            let kind = if let State::Resting(kind, _) = self.entries[id].state { kind } else { ShedKind::Queued };
+            (shortage.of(self.entries[id].cost) > 0).then_some((since, id, kind))
+        };
+        let holders = || self.accounts.iter().map(|(_, one)| one).filter(|one| shortage.of(one.usage.spare) > 0);
+        let oldest =
+            holders().filter_map(|one| one.resting.iter().find_map(candidate)).min_by_key(|&(since, ..)| since);
+        let found = oldest.filter(|&(since, ..)| since + LONG_REST <= now).or_else(|| {
+            let largest = holders().max_by_key(|one| shortage.of(one.usage.total()))?;
+            let resting = || largest.resting.iter().filter_map(candidate);
+            let read = resting().find(|&(since, _, kind)| kind != ShedKind::Head || since + UNREAD_HEAD <= now);
+            read.or_else(|| largest.queue.iter().rev().find_map(candidate)).or_else(|| resting().next_back())
+        });
+        found.map(|(_, id, kind)| (id, kind))
+    }
+
+    fn shed(&mut self, id: usize, kind: ShedKind, shortage: Shortage) {
+        let (account, need) = (self.entries[id].account, self.need(id));
+        if !self.is_shed(id) {
+            self.events.push((self.entries[id].owner.clone(), Event::Shed { account, kind, shortage }));
+            self.accounts[account].shed[kind as usize] += 1;
+            self.change(id, |entry| (entry.cost, entry.state) = (need, State::Shed(kind)));
         }
     }
 
     fn change(&mut self, id: usize, change: impl FnOnce(&mut Entry<T>)) {
-        self.take_off_books(id);
+        self.book(id, false);
         change(&mut self.entries[id]);
-        let entry = &self.entries[id];
-        if entry.shed_as.is_none() {
-            let (account, cost) = (&mut self.accounts[entry.account], entry.full_cost());
-            (self.used, account.held) = (self.used + cost, account.held + cost);
-            if let Some((stall, since)) = entry.stall {
-                (self.stalled, account.stalled) = (self.stalled + cost, account.stalled + cost);
-                account.queues[stall as usize].insert((since, id));
-            }
-        } else {
-            self.leaving += entry.cost.memory;
-        }
+        self.book(id, true);
     }
 
-    fn take_off_books(&mut self, id: usize) {
-        let entry = &self.entries[id];
-        if entry.shed_as.is_none() {
-            let (account, cost) = (&mut self.accounts[entry.account], entry.full_cost());
-            (self.used, account.held) = (self.used - cost, account.held - cost);
-            if let Some((stall, since)) = entry.stall {
-                (self.stalled, account.stalled) = (self.stalled - cost, account.stalled - cost);
-                account.queues[stall as usize].remove(&(since, id));
-            }
-        } else {
-            self.leaving -= entry.cost.memory;
-        }
-    }
-
-    /// `max_connections` has no reserve, so one app's tunnels and streams must stop short of it.
-    fn check_pinned_connections(&self, id: usize, cost: Cost) -> Result<(), Shortage> {
-        let entry = &self.entries[id];
-        let account = &self.accounts[entry.account];
-        let others_of_app = (account.held - account.stalled - entry.cost).connections;
-        let left = (self.limits - (self.used - self.stalled) - cost).connections;
-        let is_connection = (entry.cost + cost).connections > 0;
-        let is_unfair = self.has_several_apps && is_connection && others_of_app > PINNED_PER_FREE * left;
-        if is_unfair { Err(Shortage::Connections) } else { Ok(()) }
-    }
-
-    /// The top of each limit. It lets a small app in when nothing can be shed, and a large one be told 503.
-    fn reserve(&self, shortage: Shortage) -> u64 {
-        match (shortage, self.has_several_apps) {
-            (Shortage::Connections, _) | (Shortage::Descriptors, false) => 0,
-            (Shortage::Memory, false) => self.limits.memory / 16,
-            (_, true) => shortage.of(self.limits) / 8,
-        }
-    }
-
-    /// `newcomer` is the account that asks for `cost`.
-    fn make_room(&mut self, newcomer: usize, cost: Cost, now: Instant) -> Result<(), Shortage> {
-        for shortage in Shortage::ALL.into_iter().filter(|shortage| shortage.of(cost) > 0) {
-            while shortage.of(self.used + cost) > shortage.of(self.limits) - self.reserve(shortage) {
-                let victim = match self.long_stalled(shortage, newcomer, now) {
-                    None if self.may_use_reserve(shortage, newcomer, cost) => break,
-                    victim => victim.or_else(|| self.any_stalled(shortage, Some((newcomer, now)))),
-                };
-                self.shed(victim.ok_or(shortage)?, shortage);
-            }
-        }
-        Ok(())
-    }
-
-    /// An app may take from the reserve while it holds less than is free, so some is always left for the next app.
-    fn may_use_reserve(&self, shortage: Shortage, newcomer: usize, cost: Cost) -> bool {
-        let Some(free) = shortage.of(self.limits).checked_sub(shortage.of(self.used + cost)) else { return false };
-        let is_small = shortage.of(self.accounts[newcomer].held) <= free;
-        is_small || cost.connections > 0 && free >= self.reserve(shortage) / 2
-    }
-
-    /// The longest at rest, of any app. Failing that, the longest blocked of the app that holds most.
-    fn long_stalled(&self, shortage: Shortage, newcomer: usize, now: Instant) -> Option<usize> {
-        let is_long = |(since, _): &(Instant, usize)| *since + LONG_STALL <= now;
-        let oldest_of = |stall| self.accounts.iter().filter_map(|(_, one)| self.oldest(one, stall, shortage)).min();
-        let resting = Stall::RESTING.into_iter().filter_map(oldest_of).min().filter(is_long);
-        let blocked = |_, account: &Account| self.oldest(account, Stall::Blocked, shortage).filter(is_long);
-        resting.map(|(_, id)| id).or_else(|| self.of_largest(shortage, Some(newcomer), blocked))
-    }
-
-    /// Any stall of the app that holds most. An app's requests in flight never give way to its own newcomers.
-    fn any_stalled(&self, shortage: Shortage, newcomer: Option<(usize, Instant)>) -> Option<usize> {
-        self.of_largest(shortage, newcomer.map(|(id, _)| id), |id, account| {
-            let oldest = |stall| self.oldest(account, stall, shortage);
-            let Some((_, now)) = newcomer.filter(|&(own, _)| own == id) else {
-                return Stall::ALL.into_iter().find_map(oldest);
-            };
-            let unfinished_head = || oldest(Stall::Head).filter(|&(since, _)| since + UNREAD_HEAD <= now);
-            oldest(Stall::Pooled).or_else(|| oldest(Stall::Idle)).or_else(unfinished_head)
-        })
-    }
-
-    /// What `pick` finds in the largest account in which it finds anything. No account yields to a larger one.
-    fn of_largest(
-        &self,
-        shortage: Shortage,
-        newcomer: Option<usize>,
-        pick: impl Fn(usize, &Account) -> Option<(Instant, usize)>,
-    ) -> Option<usize> {
-        let least = newcomer.map_or(0, |id| shortage.of(self.accounts[id].held));
-        let large = self.accounts.iter().filter(|(_, account)| shortage.of(account.held) >= least);
-        let picked = large.filter_map(|(id, account)| Some((shortage.of(account.held), pick(id, account)?.1)));
-        picked.max().map(|(_, entry)| entry)
-    }
-
-    /// The oldest entry that holds some of what is short.
-    fn oldest(&self, account: &Account, stall: Stall, shortage: Shortage) -> Option<(Instant, usize)> {
-        let queue = Some(&account.queues[stall as usize]).filter(|_| shortage.of(account.stalled) > 0)?;
-        queue.iter().copied().find(|&(_, id)| shortage.of(self.entries[id].full_cost()) > 0)
-    }
-
-    fn shed(&mut self, id: usize, shortage: Shortage) {
-        let Entry { account, stall: Some((stall, _)), ref owner, .. } = self.entries[id] else {
-            unreachable!("only stalled entries are in a queue");
+    /// Adds an entry to the sums and lists that its state belongs in, or takes it out.
+    fn book(&mut self, id: usize, is_added: bool) {
+        let Entry { account: account_id, cost, state, .. } = self.entries[id];
+        let account = &mut self.accounts[account_id];
+        let count = |sum: &mut Cost| *sum = if is_added { *sum + cost } else { *sum - cost };
+        let (list, since) = match state {
+            State::Shed(_) if is_added => return self.leaving += cost.memory,
+            State::Shed(_) => return self.leaving -= cost.memory,
+            State::Active => return [&mut self.usage.active, &mut account.usage.active].into_iter().for_each(count),
+            State::Resting(_, since) => (&mut account.resting, since),
+            State::Queued(_, since) => (&mut account.queue, since),
         };
-        self.victims.push(Victim { owner: owner.clone(), account, stall, shortage });
-        self.accounts[account].shed[stall as usize] += 1;
-        self.change(id, |entry| entry.shed_as = Some(stall));
+        let _ = if is_added { list.insert((since, id)) } else { list.remove(&(since, id)) };
+        [&mut self.usage.spare, &mut account.usage.spare].into_iter().for_each(count);
+        if matches!(state, State::Queued(..)) {
+            self.queued = if is_added { self.queued + cost.memory } else { self.queued - cost.memory };
+            let accounts = &mut self.accounts_with_queue;
+            let _ = if account.queue.is_empty() { accounts.remove(&account_id) } else { accounts.insert(account_id) };
+        }
     }
 }
+
+/// The results of [`Ledger::by_deadline`] within one round of shedding, so that each entry is visited once.
+type Stalled = Vec<((usize, Shortage), Vec<(Instant, usize, ShedKind)>)>;
 
 #[cfg(test)]
 #[path = "ledger_tests.rs"]

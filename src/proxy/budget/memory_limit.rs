@@ -37,6 +37,11 @@ impl MemoryLimit {
         rss > self.idle + self.room_by_estimate()
     }
 
+    /// It leaves room for the buffers of admitted work, which may not be full yet.
+    pub fn rss_limit_for_queues(&self) -> u64 {
+        self.idle + self.room_by_estimate() / 8 * 7
+    }
+
     pub fn observe_idle(&mut self, rss: u64) {
         (self.idle, self.unaccounted) = (rss, 0);
     }

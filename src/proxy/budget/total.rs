@@ -2,24 +2,50 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tracing::warn;
 
 use super::cost::{Cost, LEAST_WINDOW, MAX_WINDOW};
-use super::ledger::{Ledger, Shortage, Stall, Victim};
+use super::ledger::{Event, Ledger, Owner, ShedKind, Shortage};
 use super::memory_limit::MemoryLimit;
-use super::shed_signal::{Shed, ShedSignal};
+use super::progress::Progress;
 use crate::control::status::BudgetStatus;
 use crate::observe::throttle::Throttle;
-use crate::policy::peers::Peer;
+use crate::proxy::interrupt::{Interrupt, Reason};
 use crate::sync::lock;
 use crate::sys::memory::Rss;
 use crate::sys::raw;
 
 /// How many bodies at a time may have large read buffers, and how many pipes there may be.
 const FAST_TRANSFERS: usize = 16;
+/// How often stalled work is looked for under pressure.
+const SHED_EVERY: Duration = Duration::from_millis(100);
+
+/// What the ledger shares with the owner of a lease.
+pub struct Holder {
+    pub interrupt: Interrupt,
+    pub progress: Mutex<Progress>,
+}
+
+impl Holder {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { interrupt: Interrupt::default(), progress: Progress::new(Instant::now(), false).into() })
+    }
+}
+
+impl Owner for Arc<Holder> {
+    fn deadline(&self) -> Option<(Instant, ShedKind)> {
+        let progress = lock(&self.progress);
+        Some((progress.deadline()?, if progress.is_blocked() { ShedKind::Blocked } else { ShedKind::Waiting }))
+    }
+
+    fn restart(&self, now: Instant) {
+        lock(&self.progress).restart(now);
+    }
+}
 
 pub struct Limits {
     pub max_memory: u64,
@@ -30,14 +56,16 @@ pub struct Limits {
 }
 
 pub struct Budget {
-    ledger: Mutex<Ledger<Arc<ShedSignal>>>,
+    ledger: Mutex<Ledger<Arc<Holder>>>,
     memory: Mutex<MemoryLimit>,
     rss: Rss,
     /// RSS is looked at whenever this much more has been read.
     bytes_per_look: AtomicU64,
     bytes_read: AtomicU64,
+    queue_rss_limit: AtomicU64,
     stream_window: AtomicU32,
     shed_log: Mutex<Throttle>,
+    pressure: Notify,
     pub(super) large_buffers: Arc<Semaphore>,
     pub(super) pipes: Arc<Semaphore>,
 }
@@ -51,8 +79,10 @@ impl Budget {
             rss: Rss::open(),
             bytes_per_look: u64::MAX.into(),
             bytes_read: 0.into(),
+            queue_rss_limit: 0.into(),
             stream_window: 0.into(),
             shed_log: Mutex::default(),
+            pressure: Notify::new(),
             large_buffers: Semaphore::new(FAST_TRANSFERS).into(),
             pipes: Semaphore::new(FAST_TRANSFERS).into(),
         })
@@ -87,7 +117,7 @@ impl Budget {
     /// Corrects the room for traffic by the real RSS, and sheds what no longer fits. `is_trimmed` says that freed
     /// memory has just been given back to the kernel.
     pub fn review(&self, is_trimmed: bool) {
-        let charged = lock(&self.ledger).resident_memory();
+        let charged = self.with_ledger(|ledger| ledger.usage.total().memory + ledger.leaving);
         let mut memory = lock(&self.memory);
         let mut rss = self.rss.bytes();
         if is_trimmed && charged == 0 {
@@ -97,22 +127,24 @@ impl Budget {
             rss = self.rss.bytes();
         }
         memory.observe(rss, charged);
-        let room = memory.room();
+        let (room, is_exceeded) = (memory.room(), memory.is_exceeded_by(rss));
+        self.queue_rss_limit.store(memory.rss_limit_for_queues(), Relaxed);
         drop(memory);
         self.with_ledger(|ledger| {
             ledger.limits.memory = room;
-            ledger.shed_excess();
+            if is_exceeded {
+                ledger.shed_for_rss();
+            }
         });
     }
 
-    /// Ends each request and WebSocket for which `is_revoked` holds, given the id of its app's share, and its peer.
-    pub fn revoke(&self, is_revoked: impl Fn(usize, Peer) -> bool) {
-        let revoked = self.with_ledger(|ledger| {
-            let revoked = ledger.work().filter(|&(account, peer, _)| is_revoked(account, peer));
-            // Under the lock, so that a connection cannot go on to another app's request first.
-            revoked.map(|(_, _, signal)| signal.clone()).inspect(|signal| signal.set(Shed::Revoked)).collect::<Vec<_>>()
-        });
-        revoked.iter().for_each(|signal| signal.wake());
+    /// Sheds stalled work for as long as there is pressure, and otherwise sleeps. It never returns.
+    pub async fn shed_under_pressure(self: Arc<Self>) {
+        loop {
+            self.pressure.notified().await;
+            tokio::time::sleep(SHED_EVERY).await;
+            self.with_ledger(|ledger| ledger.shed_stalled(Instant::now()));
+        }
     }
 
     /// What traffic may take in all.
@@ -123,12 +155,12 @@ impl Budget {
     /// Whether half of each limit is free.
     pub fn has_room_to_spare(&self) -> bool {
         let ledger = lock(&self.ledger);
-        ledger.used().times(2) - ledger.limits == Cost::default()
+        ledger.usage.total().times(2) - ledger.limits == Cost::default()
     }
 
     pub fn status(&self) -> BudgetStatus {
         let max_memory = lock(&self.memory).max_memory;
-        let (limits, used) = self.with_ledger(|ledger| (ledger.limits, ledger.used()));
+        let (limits, used) = self.with_ledger(|ledger| (ledger.limits, ledger.usage.total()));
         BudgetStatus {
             max_memory,
             resident_memory: self.rss.bytes(),
@@ -139,30 +171,41 @@ impl Budget {
         }
     }
 
-    /// Tells the owners of whatever `change` sheds. They are woken after the lock is released, since a pool that is
-    /// woken uses the ledger at once.
-    pub(super) fn with_ledger<T>(&self, change: impl FnOnce(&mut Ledger<Arc<ShedSignal>>) -> T) -> T {
+    /// Tells the owners of whatever `change` admits or sheds.
+    pub(super) fn with_ledger<T>(&self, change: impl FnOnce(&mut Ledger<Arc<Holder>>) -> T) -> T {
         let mut ledger = lock(&self.ledger);
         let result = change(&mut ledger);
-        if ledger.victims.is_empty() {
-            return result;
+        if ledger.is_under_pressure() || !ledger.events.is_empty() {
+            self.settle(ledger);
         }
-        let victims = std::mem::take(&mut ledger.victims);
-        for &Victim { ref owner, account, stall, shortage } in &victims {
-            let is_eviction = stall == Stall::Idle && shortage == Shortage::Connections;
-            owner.set(if is_eviction { Shed::Gracefully } else { Shed::AtOnce });
-            let what = match stall {
-                Stall::Pooled | Stall::Idle => continue,
-                Stall::Head => "a connection whose head is not finished",
-                Stall::Blocked => "a blocked transfer",
-                Stall::Waiting => "a request that the app has not answered",
+        result
+    }
+
+    /// Owners are woken after the lock is released, since a pool that is woken uses the ledger at once.
+    #[cold]
+    fn settle(&self, mut ledger: MutexGuard<'_, Ledger<Arc<Holder>>>) {
+        ledger.extend_queues(|| self.rss.bytes() < self.queue_rss_limit.load(Relaxed));
+        ledger.settle(Instant::now());
+        if ledger.is_under_pressure() {
+            self.pressure.notify_one();
+        }
+        let events = std::mem::take(&mut ledger.events);
+        for (owner, event) in &events {
+            let &Event::Shed { account, kind, shortage } = event else { continue };
+            let is_eviction = kind == ShedKind::Idle && shortage == Shortage::Connections;
+            owner.interrupt.set(Some(if is_eviction { Reason::Evicted } else { Reason::Shed }));
+            let what = match kind {
+                // A request that was refused logs that itself.
+                ShedKind::Pooled | ShedKind::Idle | ShedKind::Queued => continue,
+                ShedKind::Head => "a connection whose head is not finished",
+                ShedKind::Blocked => "a blocked transfer",
+                ShedKind::Waiting => "a request that makes no progress",
             };
             if let Some(skipped) = lock(&self.shed_log).admit() {
                 warn!(app = ledger.account(account).name, "cut {what}, to stay within {}{skipped}", shortage.limit());
             }
         }
         drop(ledger);
-        victims.iter().for_each(|victim| victim.owner.wake());
-        result
+        events.iter().for_each(|(owner, _)| owner.interrupt.wake());
     }
 }

@@ -1,6 +1,6 @@
 //! What new settings, or a new allow-list, mean for the connections and the requests that are under way.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tracing::info;
@@ -52,18 +52,16 @@ impl Daemon {
 
     /// A connection that stays may carry work for an app that is gone, or that no longer allows its peer.
     fn revoke_work(&self, removed: Vec<Arc<App>>) {
-        let list = |app: &Arc<App>| (app.share.id(), self.settings.allow_list(&app.settings, &self.allow_file.list));
-        let lists: HashMap<_, _> = self.apps.iter().chain(&removed).map(list).collect();
-        self.budget.revoke(|share, peer| lists.get(&share).is_some_and(|list| list.admit(peer).is_none()));
-        if removed.is_empty() {
-            return;
+        for app in self.apps.iter().chain(&removed) {
+            let list = self.settings.allow_list(&app.settings, &self.allow_file.list);
+            app.requests.retain_peers(|peer| list.admit(peer).is_some());
         }
-        let (budget, drain_timeout) = (self.budget.clone(), self.settings.drain_timeout);
-        let shares: Vec<_> = removed.iter().map(|app| app.share.clone()).collect();
-        tokio::spawn(async move {
-            tokio::time::sleep(drain_timeout).await;
-            let ids: HashSet<_> = shares.iter().map(|share| share.id()).collect();
-            budget.revoke(|share, _| ids.contains(&share));
-        });
+        let drain_timeout = self.settings.drain_timeout;
+        for requests in removed.iter().map(|app| app.requests.clone()) {
+            tokio::spawn(async move {
+                tokio::time::sleep(drain_timeout).await;
+                requests.retain(|_| false);
+            });
+        }
     }
 }

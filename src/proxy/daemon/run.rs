@@ -111,7 +111,7 @@ impl Daemon {
             loaded = self.reload_lane.run(read) => loaded.map_err(|error| format!("cannot read the files: {error}"))??,
         };
         Box::pin(self.apply(loaded)).await?;
-        raw::release_code();
+        tokio::spawn(self.budget.clone().shed_under_pressure());
         let files_changed = self.files_changed.clone();
         loop {
             tokio::select! {
@@ -142,10 +142,7 @@ impl Daemon {
             DaemonCommand::Report(reply) => drop(reply.send(self.report())),
             DaemonCommand::Ping(reply) => _ = reply.send(()),
             DaemonCommand::Reload(reply) => self.request_reload(Some(reply)),
-            DaemonCommand::FinishReload(outcome) => {
-                self.finish_reload(outcome.0, outcome.1).await;
-                raw::release_code();
-            }
+            DaemonCommand::FinishReload(outcome) => self.finish_reload(outcome.0, outcome.1).await,
             DaemonCommand::FollowInterfaces(interfaces) => self.follow_interfaces(interfaces).await,
         }
     }

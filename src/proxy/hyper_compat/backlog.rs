@@ -87,7 +87,7 @@ impl Buf for Chunk {
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
         if let Some(lease) = self.tracked.as_ref().and_then(|(backlog, _)| backlog.lease.as_ref()) {
-            lease.note_progress();
+            lease.note_progress(count as u64);
         }
     }
 }

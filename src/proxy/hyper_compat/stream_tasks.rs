@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use hyper::rt::Executor;
 
-use crate::proxy::budget::{Lease, UntilShed};
+use crate::proxy::budget::Lease;
+use crate::proxy::interrupt::Interruptible;
 use crate::sync::lock;
 
 /// An executor for hyper, which starts a stream's task right after it has called the service.
@@ -25,7 +26,7 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for StreamTasks {
     fn execute(&self, future: F) {
         let lease = lock(&self.0).take();
         match lease {
-            Some(lease) => tokio::spawn(UntilShed::new(lease, future)),
+            Some(lease) => tokio::spawn(Interruptible::new(lease, future)),
             None => tokio::spawn(future),
         };
     }

@@ -18,8 +18,9 @@ use super::refused;
 use super::registry::{Registration, Registry};
 use crate::policy::client::Caller;
 use crate::policy::peers::{Peer, Permit};
-use crate::proxy::budget::{Charge, Stall, UntilShed, cost};
+use crate::proxy::budget::cost;
 use crate::proxy::connection_handle::ConnectionHandle;
+use crate::proxy::interrupt::Interruptible;
 use crate::proxy::proxy_header::Ends;
 use crate::proxy::request::Downstream;
 use crate::proxy::server::{self, Tunnel};
@@ -48,10 +49,9 @@ impl Accepted {
     pub fn dispatch(self, listener: &Arc<Listener>, acceptor: u64, registry: &Arc<Registry>) {
         let Some(admitted) = self.admit(listener) else { return };
         let peer = admitted.permit.peer();
-        let lease = Arc::new(listener.share().lease());
-        let cost = if listener.tls.is_some() { cost::CONNECTION + cost::TLS_HANDSHAKE } else { cost::CONNECTION };
-        let charge = match lease.admit(cost, Stall::Head) {
-            Ok(charge) => charge,
+        let cost = if listener.tls.is_some() { cost::CONNECTION + cost::TLS } else { cost::CONNECTION };
+        let lease = match listener.share().accept(cost, admitted.since.into_std()) {
+            Ok(lease) => Arc::new(lease),
             Err(shortage) => return refused::note_shortage(listener, peer, shortage),
         };
         let handle = Arc::new(ConnectionHandle::new(peer, listener.clone(), lease.clone()));
@@ -59,7 +59,7 @@ impl Accepted {
         registry.spawn(&handle, acceptor, |registration| {
             static NEXT_ID: AtomicU64 = AtomicU64::new(1);
             let span = debug_span!("connection", id = NEXT_ID.fetch_add(1, Relaxed), app = listener.name(), %peer);
-            UntilShed::new(lease, admitted.serve(handle.clone(), charge, registration)).instrument(span)
+            Interruptible::new(lease, admitted.serve(handle.clone(), registration)).instrument(span)
         });
     }
 
@@ -87,12 +87,7 @@ impl Drop for LogClose {
 impl Admitted {
     /// Serves the connection until it ends, or until its peer has vanished.
     #[expect(clippy::manual_async_fn, reason = "an async fn would hold each argument twice, in every quiet tunnel")]
-    fn serve(
-        self: Box<Self>,
-        handle: Arc<ConnectionHandle>,
-        mut charge: Charge,
-        registration: Registration,
-    ) -> impl Future<Output = ()> {
+    fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>, registration: Registration) -> impl Future<Output = ()> {
         async move {
             let _ = &registration;
             debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
@@ -102,7 +97,7 @@ impl Admitted {
             let socket = self.socket.as_raw_fd();
             let mut serving = pin!(async {
                 // A tunnel may last for months, so it runs here, once the much larger state before it is freed.
-                if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle, &mut charge)).await {
+                if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle)).await {
                     poll_fn(|cx| tunnel.poll(cx, &handle)).await;
                 }
             });
@@ -112,6 +107,7 @@ impl Admitted {
                     return Poll::Ready(());
                 }
                 let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
+                info.inspect(|&info| handle.lease.note_progress(liveness.bytes_taken(info).into()));
                 match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
                     Some(Finding::Vanished) => {
                         debug!("the peer has acknowledged nothing for two minutes");
@@ -126,17 +122,10 @@ impl Admitted {
         }
     }
 
-    async fn serve_until_tunnel(
-        self: Box<Self>,
-        handle: &Arc<ConnectionHandle>,
-        charge: &mut Charge,
-    ) -> Option<Box<Tunnel>> {
+    async fn serve_until_tunnel(self: Box<Self>, handle: &Arc<ConnectionHandle>) -> Option<Box<Tunnel>> {
         let Self { socket, permit, direct, since } = *self;
         let stream = Stream::tcp(TcpStream::from_std(socket).ok()?);
         let Secured { stream, proxied } = handshake::run(stream, handle, since).await?;
-        if stream.is_tls() {
-            charge.resize(cost::CONNECTION + cost::TLS);
-        }
         handle.listener().stats().arrivals.note(
             handle.peer,
             direct.destination.ip(),

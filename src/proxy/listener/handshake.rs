@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::pin::pin;
 use std::task::Poll;
 
 use tokio::time::{Instant, sleep, sleep_until};
@@ -11,10 +13,12 @@ use tokio_rustls::{LazyConfigAcceptor, rustls};
 use tracing::debug;
 
 use super::refused::{self, CLIENT_CERTIFICATE, PROXY_HEADER, TIMEOUT, TLS};
+use crate::proxy::budget::cost;
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
 use crate::proxy::proxy_header::{self, Ends, NoHeader};
 use crate::proxy::snapshot::Listener;
 use crate::proxy::stream::Stream;
+use crate::sys::raw;
 use crate::tls::ServerConfigs;
 
 /// The PROXY header, if one is required, has been read.
@@ -53,9 +57,20 @@ async fn within_header_timeout(
         poll_fn(|_| if handle.shutdown().is_none() { Poll::Pending } else { Poll::Ready(()) }).await;
         sleep(GRACE * 2).await;
     };
+    // `securing` owns the socket, and keeps it open until it is done.
+    let (socket, mut charge) = (stream.as_fd().as_raw_fd(), handle.lease.charge());
+    let mut securing = pin!(async { Addressed::read(stream, listener).await?.secure(listener).await });
+    let charged = poll_fn(|cx| {
+        let polled = securing.as_mut().poll(cx);
+        // rustls does not say how much of a handshake it has collected.
+        if let Some(info) = polled.is_pending().then(|| raw::tcp_info(socket)).flatten() {
+            charge.resize_head(cost::unfinished_head(info.bytes_received as usize));
+        }
+        polled
+    });
     let ended = tokio::select! {
         biased;
-        secured = async { Addressed::read(stream, listener).await?.secure(listener).await } => match secured {
+        secured = charged => match secured {
             Ok(secured) => return Some(secured),
             Err(ended) => ended,
         },

@@ -20,9 +20,15 @@ pub struct Liveness {
     /// The count of segments from the peer, and when it was first seen.
     last_heard: Option<(u32, Instant)>,
     was_unanswered: bool,
+    unsent_bytes: u32,
 }
 
 impl Liveness {
+    /// What the peer has taken since the last look, at least. A slow reader does that long before the socket takes more.
+    pub fn bytes_taken(&mut self, info: TcpInfo) -> u32 {
+        std::mem::replace(&mut self.unsent_bytes, info.unsent_bytes).saturating_sub(info.unsent_bytes)
+    }
+
     pub fn observe(&mut self, info: TcpInfo, now: Instant) -> Finding {
         let known = self.last_heard.filter(|&(segments, _)| segments == info.segments_received);
         let (_, since) = *self.last_heard.insert(known.unwrap_or((info.segments_received, now)));
@@ -45,7 +51,7 @@ mod tests {
         let (mut liveness, start) = (Liveness::default(), Instant::now());
         (0..3600).step_by(4).find(|&second| {
             let (segments_received, is_unanswered) = info_at(second);
-            let info = TcpInfo { segments_received, is_unanswered, has_data_to_send: true };
+            let info = TcpInfo { segments_received, is_unanswered, has_data_to_send: true, ..TcpInfo::default() };
             liveness.observe(info, start + Duration::from_secs(second.into())) == Finding::Vanished
         })
     }

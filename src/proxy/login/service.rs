@@ -73,7 +73,7 @@ impl Service {
     }
 
     pub fn connection_cost(&self) -> Cost {
-        cost::app_connection(None, self.settings.url.address.is_tls)
+        cost::app_connection(None, self.settings.url.address.is_tls) + cost::DOWNLOAD
     }
 
     /// `held` grows with the answer. `auth.timeout` covers all of it.

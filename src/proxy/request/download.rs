@@ -31,9 +31,7 @@ impl Download {
         }
         exchange.body_bytes += written;
         exchange.app.stats.bytes_sent.add(written);
-        if written > 0 {
-            exchange.lease.note_progress();
-        }
+        exchange.lease.note_progress(written);
         exchange.set_held_up(self.pump.is_blocked());
         exchange.lease.set_blocked(Direction::ToPeer, self.pump.is_blocked());
         match ready!(end) {

@@ -18,9 +18,10 @@ use crate::policy::client::Client;
 use crate::policy::login::Pass;
 use crate::policy::peers::Peer;
 use crate::policy::refusal::Refusal;
-use crate::proxy::budget::{Charge, Cost, Lease, UntilShed};
+use crate::proxy::budget::{Charge, Cost, Lease};
 use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::in_flight::InFlight;
+use crate::proxy::interrupt::{Interruptible, Reason};
 use crate::proxy::mailbox::{RequestEvent, Work};
 use crate::proxy::marks::Marked;
 use crate::proxy::snapshot::{App, Listener};
@@ -46,6 +47,8 @@ pub struct Exchange {
     /// The request has a body, which has not been given to the app.
     pub has_unsent_body: bool,
     pub started: Instant,
+    /// It has waited for its login, for admission or for `max_upstream_connections`.
+    pub has_waited: bool,
     /// When the app ended its response at the earliest: when we had read it, less the time that the peer held us up.
     app_idle_since: Instant,
     held_up_for: Duration,
@@ -104,6 +107,7 @@ impl Exchange {
             is_last: false,
             has_unsent_body: !body.is_end_stream(),
             started,
+            has_waited: false,
             app_idle_since: started,
             held_up_for: Duration::ZERO,
             held_up_since: None,
@@ -128,15 +132,26 @@ impl Exchange {
         self.downstream.handle.peer
     }
 
-    /// From here on, the request counts as waiting for the app.
-    pub fn admit(&mut self, cost: Cost) -> Result<(), Failure> {
+    /// Gets room in the budget, and waits for it if need be. `held` is what the request costs already, and `wanted` is
+    /// all that it may need on top.
+    pub async fn admit(&mut self, held: Cost, wanted: Cost) -> Result<(), Failure> {
         let handle = &self.downstream.handle;
-        self.charge = Some(self.lease.admit_work(&self.app.share, handle.peer, cost)?);
-        // A reload revokes the work that it finds, and this request was not yet there to be found.
+        // A reload revokes the work that it finds, and this request may not have been there to be found.
         if !handle.has_listener(&self.listener) && !handle.listener().admits_to(&self.app.name, handle.peer) {
-            self.lease.revoke();
+            self.lease.interrupt().revoke();
         }
+        let (charge, shortage) = self.lease.admit(&self.app.share, held, wanted, self.now());
+        if let Some(shortage) = shortage {
+            Box::pin(self.lease.wait_for_admission(shortage, self.app.settings.timeouts.response)).await?;
+        }
+        self.charge = Some(charge);
+        self.has_waited |= shortage.is_some();
         Ok(())
+    }
+
+    /// The time, without a look at the clock for a request that has not waited for anything.
+    pub fn now(&self) -> Instant {
+        if self.has_waited { Instant::now() } else { self.started }
     }
 
     /// For a part of the response's body. A shared listener cannot tell whose bytes it writes, so they are counted here.
@@ -242,7 +257,7 @@ impl Exchange {
         let held = (self.charge.take(), self.slot.take(), self.in_flight.take());
         // An HTTP/2 connection may still have the upload's end to write, and closing it would lose that.
         let (app, is_kept) = (self.app.clone(), connection.is_http2() && !self.has_connection_login);
-        tokio::spawn(UntilShed::new(self.lease.clone(), async move {
+        tokio::spawn(Interruptible::new(self.lease.clone(), async move {
             upload.ended_or_idle(app.settings.timeouts.idle).await;
             if is_kept && upload.is_sent() {
                 app.upstream.pool.put(connection, Instant::now());
@@ -258,9 +273,11 @@ impl Drop for Exchange {
             self.app.stats.bytes_received.add(upload.received());
         }
         self.release_connection();
-        if self.lease.must_end() {
-            self.reason.get_or_insert(if self.lease.is_revoked() { "revoked" } else { "shed" });
-        }
+        self.reason = self.reason.or(match self.lease.interrupt().reason() {
+            Some(Reason::Revoked) => Some("revoked"),
+            Some(Reason::Shed) => Some("shed"),
+            _ => None,
+        });
         self.app.stats.count_request(self.status);
         let status = self.status.map_or(CLIENT_LEFT, |status| status.as_u16());
         debug!(parent: &self.span, status, bytes = self.body_bytes, reason = self.reason, "finished");

@@ -12,6 +12,7 @@ use crate::policy::login::forward::Question;
 use crate::policy::login::{Attempt, Grant, Roster};
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Authorized, Step, Unproven};
+use crate::proxy::budget::Cost;
 use crate::proxy::login::{Answer, Login, Service, ServiceError};
 use crate::proxy::snapshot::App;
 use crate::proxy::upstream::{Cause, Failure};
@@ -46,7 +47,7 @@ pub fn log_in<'a, 'h: 'a, 'r: 'a>(
             (Step::AskService(question), Some(service)) => ask_service(exchange, service, question).await,
             _ => Err(refused(Refusal::LoginRequired)),
         };
-        exchange.lease.stop_waiting();
+        exchange.has_waited = true;
         let grant = grant?;
         exchange.charge = None;
         Ok(admit(exchange, login, &login.sessions.roster(), request, grant))
@@ -77,7 +78,7 @@ async fn check_password(
     head: &Parts,
 ) -> Result<Grant, Outcome> {
     let cost = head_cost(Some(&head.uri), &head.headers);
-    exchange.admit(cost).map_err(Outcome::Failed)?;
+    exchange.admit(cost, Cost::default()).await.map_err(Outcome::Failed)?;
     let checking = pin!(login.guesses.check(attempt, cost, &exchange.app.share.budget));
     unless_shed(&exchange.lease, checking).await.map_err(Outcome::Failed)?.map_err(refused)
 }
@@ -85,7 +86,7 @@ async fn check_password(
 async fn ask_service(exchange: &mut Exchange, service: &Service, mut question: Question) -> Result<Grant, Outcome> {
     let mut headers = std::mem::take(&mut question.headers);
     exchange.app.secrets.iter().for_each(|secrets| secrets.strip(&mut headers));
-    exchange.admit(service.connection_cost() + head_cost(None, &headers)).map_err(Outcome::Failed)?;
+    exchange.admit(head_cost(None, &headers), service.connection_cost()).await.map_err(Outcome::Failed)?;
     let mut held = exchange.lease.charge();
     let asked = unless_shed(&exchange.lease, pin!(service.ask(headers, &mut held))).await.map_err(Outcome::Failed)?;
     let Answer { mut head, body } = asked.map_err(|error| match error {

@@ -19,7 +19,7 @@ use super::send::send;
 use crate::policy::admission::Admission;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Decision, Forward, authorize, inspect, rewrite};
-use crate::proxy::budget::{Lease, cost};
+use crate::proxy::budget::{Cost, Lease, cost};
 use crate::proxy::hyper_compat::small_frames::PeerBody;
 use crate::proxy::marks;
 use crate::proxy::snapshot::{App, Listener};
@@ -103,18 +103,17 @@ async fn run_phases(
 /// From here on the request can be revoked. What was revoked while it was being judged is refused now.
 fn begin_in_flight(exchange: &mut Exchange, app: &App, admission: Admission) -> Result<(), Refusal> {
     let account = admission.serial.zip(app.login.as_ref());
-    exchange.in_flight = app.requests.begin(admission, &app.settings, &exchange.lease);
+    exchange.in_flight = app.requests.begin(admission, exchange.peer(), &app.settings, &exchange.lease);
     let has_account = account.is_none_or(|(serial, login)| login.sessions.has_account(serial));
     if exchange.in_flight.is_some() && has_account { Ok(()) } else { Err(Refusal::LoginRequired) }
 }
 
 async fn check_health(exchange: &mut Exchange) -> Outcome {
-    if let Err(failure) = exchange.admit(cost::probe(exchange.app.settings.upstream.is_tls)) {
+    let probe = cost::app_stream(exchange.app.settings.upstream.is_tls) + cost::DOWNLOAD;
+    if let Err(failure) = exchange.admit(Cost::default(), probe).await {
         return Outcome::Failed(failure);
     }
-    let probed = exchange.app.upstream.probe(&exchange.app.settings).await;
-    exchange.lease.stop_waiting();
-    match probed {
+    match exchange.app.upstream.probe(&exchange.app.settings).await {
         Err(failure) if failure.cause == Cause::Overloaded => Outcome::Failed(failure),
         probed => Outcome::Health(probed.map_err(|failure| failure.cause)),
     }

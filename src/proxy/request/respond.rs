@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::response::Parts;
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, Version};
 use tracing::debug;
 
 use super::download::Download;
@@ -14,6 +14,7 @@ use crate::policy::fields::asks_for_connection_login;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::Forward;
 use crate::policy::response::{self, ResponseShape};
+use crate::proxy::budget::cost;
 use crate::proxy::relay::LARGE_BODY;
 use crate::proxy::upstream::{Cause, Failure};
 
@@ -119,6 +120,7 @@ fn pass_on(
     exchange.begin_response(&mut response);
     match shape {
         ResponseShape::Switch => {
+            exchange.lease.allow_silence();
             if let Some(stream) = exchange.connection.take().and_then(|connection| connection.into_stream()) {
                 let (charge, slot, in_flight) =
                     (exchange.charge.take(), exchange.slot.take(), exchange.in_flight.take());
@@ -131,7 +133,14 @@ fn pass_on(
                 })));
             }
         }
-        ResponseShape::Endless => exchange.work.mark_endless(),
+        ResponseShape::Endless => {
+            exchange.work.mark_endless();
+            exchange.lease.allow_silence();
+            // Like a tunnel, an HTTP/1 connection is from now on charged for its buffers only while they are full.
+            if let Some(charge) = exchange.charge.as_mut().filter(|_| exchange.version != Version::HTTP_2) {
+                charge.shrink_by(cost::DOWNLOAD);
+            }
+        }
         _ => {}
     }
     if let Some(length) = relayed_length(&exchange) {

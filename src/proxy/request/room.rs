@@ -7,6 +7,7 @@ use std::task::Poll;
 use http::{HeaderMap, Uri};
 
 use crate::proxy::budget::{Cost, Lease, cost};
+use crate::proxy::interrupt::Reason;
 use crate::proxy::upstream::{Cause, Failure};
 
 pub fn head_cost(target: Option<&Uri>, headers: &HeaderMap) -> Cost {
@@ -21,9 +22,9 @@ pub fn unless_shed<F: Future>(
     lease: &Lease,
     mut wait: Pin<&mut F>,
 ) -> impl Future<Output = Result<F::Output, Failure>> {
-    poll_fn(move |cx| match lease.is_shed() {
-        true if lease.is_revoked() => Poll::Pending,
-        true => Poll::Ready(Err(Cause::Overloaded.because("the request was shed to make room"))),
-        false => wait.as_mut().poll(cx).map(Ok),
+    poll_fn(move |cx| match lease.interrupt().reason() {
+        Some(Reason::Revoked) => Poll::Pending,
+        Some(_) => Poll::Ready(Err(Cause::Overloaded.because("the request was shed to make room"))),
+        None => wait.as_mut().poll(cx).map(Ok),
     })
 }

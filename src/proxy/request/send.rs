@@ -41,7 +41,8 @@ pub async fn send(
         is_http2: settings.upstream.is_h2c && forward.upgrade.is_none(),
         server_name: settings.upstream_tls.as_ref().and_then(|tls| tls.name_for(head.headers.get(HOST)?.as_bytes())),
     };
-    exchange.admit(cost_of(exchange, head, length, kind.is_http2))?;
+    let (held, wanted) = costs(exchange, head, length, kind.is_http2);
+    exchange.admit(held, wanted).await?;
     let is_http11 = exchange.version == Version::HTTP_11;
     // Only for HTTP/1.1 with a known framing can we tell, without hyper, whether the peer's connection is kept.
     exchange.may_leave_hyper = is_http11 && !kind.is_http2 && forward.upgrade.is_none() && length.is_some();
@@ -54,22 +55,16 @@ pub async fn send(
         Box::new(UploadPlan { body, length, expects_continue, may_relay })
     });
     let lease = exchange.lease.clone();
-    let sent = unless_shed(&lease, pin!(send_with_retry(exchange, head, plan, &kind, forward, hand_over))).await;
-    lease.stop_waiting();
-    sent?
+    unless_shed(&lease, pin!(send_with_retry(exchange, head, plan, &kind, forward, hand_over))).await?
 }
 
-fn cost_of(exchange: &Exchange, head: &request::Parts, length: Option<u64>, is_http2: bool) -> Cost {
+/// What the request holds already, and all that it may need on top.
+fn costs(exchange: &Exchange, head: &request::Parts, length: Option<u64>, is_http2: bool) -> (Cost, Cost) {
     let window = exchange.lease.share.budget.stream_window();
-    let mut cost = cost::app_connection(is_http2.then_some(window), exchange.app.settings.upstream.is_tls)
-        + head_cost(Some(&head.uri), &head.headers);
-    if length != Some(0) {
-        cost += cost::UPLOAD;
-        if exchange.version == Version::HTTP_2 {
-            cost += Cost::bytes(length.unwrap_or(u64::MAX).min(window.into()));
-        }
-    }
-    cost
+    let in_window = if exchange.version == Version::HTTP_2 { length.unwrap_or(u64::MAX).min(window.into()) } else { 0 };
+    let connection = cost::app_connection(is_http2.then_some(window), exchange.app.settings.upstream.is_tls);
+    let bodies = cost::DOWNLOAD + cost::UPLOAD.times((length != Some(0)).into());
+    (head_cost(Some(&head.uri), &head.headers) + Cost::bytes(in_window), connection + bodies)
 }
 
 async fn send_with_retry(
@@ -83,16 +78,16 @@ async fn send_with_retry(
     if exchange.wants_page && exchange.app.upstream.is_long_down(&exchange.app.settings) {
         Box::pin(exchange.app.upstream.recheck(&exchange.app.settings)).await?;
     }
-    let (limit, mut now) = (exchange.app.settings.timeouts.response, exchange.started);
+    let limit = exchange.app.settings.timeouts.response;
     if exchange.app.upstream.has_queue() {
         exchange.slot = Box::pin(within(limit, None, exchange.app.upstream.queue())).await?;
-        now = std::time::Instant::now();
+        exchange.has_waited = true;
     }
     let can_repeat = plan.is_none() && head.method.is_idempotent();
     let expects_continue = plan.as_ref().is_some_and(|plan| plan.expects_continue);
     let pinned = exchange.app.upstream.pinned.take(exchange.visitor(), kind);
     exchange.has_connection_login |= pinned.is_some();
-    let mut reused = pinned.or_else(|| exchange.app.upstream.pool.take(kind, can_repeat, now));
+    let mut reused = pinned.or_else(|| exchange.app.upstream.pool.take(kind, can_repeat, exchange.now()));
     loop {
         let (app, is_reused) = (&exchange.app, reused.is_some());
         debug!(upstream = %app.settings.upstream, pooled = is_reused, "sending to the app");

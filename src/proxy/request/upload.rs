@@ -242,8 +242,8 @@ impl State {
     fn note_turn(&mut self, is_blocked: bool, written: u64) {
         if written > 0 {
             self.waiting_for_app_since = None;
-            self.lease.note_progress();
         }
+        self.lease.note_progress(written);
         self.waiting_for_app_since = is_blocked.then(|| self.waiting_for_app_since.unwrap_or_else(Instant::now));
         self.lease.set_blocked(Direction::ToApp, is_blocked);
     }

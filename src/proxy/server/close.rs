@@ -1,5 +1,7 @@
 //! How an HTTP connection closes: in order, lingering for a peer that is still sending, or with a reset.
 
+use std::time::Instant;
+
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use tracing::debug;
@@ -7,7 +9,7 @@ use tracing::debug;
 use super::deadlines::Deadlines;
 use super::state::Expiry;
 use crate::policy::refusal::Refusal;
-use crate::proxy::budget::Stall;
+use crate::proxy::budget::ShedKind;
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
 use crate::proxy::request;
 use crate::proxy::stream::Stream;
@@ -38,9 +40,9 @@ pub async fn close(stream: Stream, mut deadlines: Deadlines, end: End) {
     let (handle, state) = (deadlines.handle.clone(), deadlines.state());
     let closing = close_stream(stream, &handle, end, state.is_response_cut(), state.has_unread_body());
     drop(deadlines);
-    handle.lease.set_resting(Some(Stall::Head));
+    handle.lease.set_resting(Some(ShedKind::Head), Instant::now());
     // An evicted connection's room has been given to another already.
-    if handle.lease.is_shed() { drop(timeout(GRACE, closing).await) } else { closing.await }
+    if handle.lease.interrupt().reason().is_some() { drop(timeout(GRACE, closing).await) } else { closing.await }
 }
 
 /// The stream resets when it is dropped, unless this says otherwise.

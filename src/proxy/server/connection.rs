@@ -13,6 +13,7 @@ use super::state::{Action, Event, Parser};
 use super::tunnel::Tunnel;
 use super::{download, http2};
 use crate::observe::stats::AppStats;
+use crate::proxy::budget::cost;
 use crate::proxy::hyper_compat::head_buffer::{blank_lines, has_end_of_head, is_due_for_hyper};
 use crate::proxy::hyper_compat::http2_frames::PREFACE;
 use crate::proxy::hyper_compat::raw_query;
@@ -92,9 +93,9 @@ async fn wait_for_request(stream: &mut Stream, deadlines: &mut Deadlines) -> Res
                 Poll::Ready(_) => return Poll::Ready(Err(End::Done)),
                 Poll::Pending => {
                     let action = deadlines.poll_action(cx, Parser::Parked, false);
-                    charge.resize_head(searched);
+                    charge.resize_head(cost::unfinished_head(searched));
                     return match action {
-                        Poll::Pending if deadlines.handle.lease.must_end() => Poll::Ready(Err(End::Shed)),
+                        Poll::Pending if deadlines.handle.lease.interrupt().is_urgent() => Poll::Ready(Err(End::Shed)),
                         Poll::Pending => Poll::Pending,
                         Poll::Ready(Action::Close(expiry)) => Poll::Ready(Err(End::Expired(expiry))),
                         Poll::Ready(other) => unreachable!("{other:?} needs hyper"),

@@ -52,7 +52,7 @@ impl Deadlines {
             self.now = Instant::now();
             let settled = Event::Settled(Circumstances { parser, shutdown, timeouts, is_close_hidden });
             let action = self.state.step(settled, self.now);
-            self.handle.lease.set_resting(self.state.resting());
+            self.handle.lease.set_resting(self.state.resting(), self.now.into_std());
             match action {
                 Action::Wait(None) => return Poll::Pending,
                 Action::Wait(Some(deadline)) => ready!(self.poll_timer(cx, deadline)),

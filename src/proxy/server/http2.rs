@@ -45,7 +45,7 @@ pub async fn serve(stream: &mut Stream, deadlines: &mut Deadlines, downstream: &
     builder.max_pending_accept_reset_streams(2 * MAX_STREAMS as usize);
     let (uploads, mut rejected_heads) = (Uploads::default(), 0);
     let service = service_fn(|request: Request<Incoming>| {
-        let lease = Arc::new(share.lease_at(cost::STREAM));
+        let lease = Arc::new(share.lease(cost::STREAM));
         tasks.tie_next_to(lease.clone());
         let request = request.map(|body| uploads.watch(body, || lease.charge()));
         request::serve(downstream.clone(), lease, request, drop)

@@ -46,10 +46,12 @@ impl<'a> PeerIo<'a> {
         insertions: &'a Insertions,
         parser: Parser,
     ) -> Self {
+        let mut charge = deadlines.handle.lease.charge();
+        charge.resize(cost::HTTP1_PARSER);
         Self {
             last_read: LastRead::default(),
             read_size: ReadSize::new(Some(deadlines.handle.lease.share.clone())),
-            charge: deadlines.handle.lease.charge(),
+            charge,
             upload: None,
             is_parser_behind: false,
             frames: (parser == Parser::Http2).then(Frames::default),
@@ -71,7 +73,9 @@ impl<'a> PeerIo<'a> {
             self.charge.resize(cost::http2_parser(frames.longest(), is_mid_head));
             return self.deadlines.poll_action(cx, Parser::Http2, false);
         }
-        self.charge.resize(cost::HTTP1_PARSER);
+        // Any other response was admitted with the room for this.
+        let is_unreserved = self.is_write_blocked && self.deadlines.state().has_only_endless_work();
+        self.charge.resize(cost::HTTP1_PARSER + cost::DOWNLOAD.times(is_unreserved.into()));
         let is_reading = self.is_reading || self.upload.as_ref().is_some_and(UploadTask::is_relay_reading);
         let is_close_hidden = !is_reading && self.stream.poll_readable(cx).is_ready();
         self.deadlines.poll_action(cx, Parser::Http1, is_close_hidden)
@@ -214,7 +218,7 @@ impl AsyncWrite for PeerIo<'_> {
         match written {
             Poll::Ready(Ok(count)) => {
                 self.deadlines.listener.stats().bytes_sent.add(count as u64);
-                self.deadlines.handle.lease.note_progress();
+                self.deadlines.handle.lease.note_progress(count as u64);
             }
             _ => self.set_write_blocked(written.is_pending()),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::proxy::budget::Stall;
+use crate::proxy::budget::ShedKind;
 use crate::proxy::connection_handle::{GRACE, Shutdown};
 use crate::proxy::mailbox::RequestEvent;
 use crate::settings::Timeouts;
@@ -242,15 +242,20 @@ impl ConnectionState {
         self.has_partial_head
     }
 
+    /// Whether all that is in flight, if anything, is a stream that is not meant to end.
+    pub fn has_only_endless_work(&self) -> bool {
+        self.work == self.endless_work
+    }
+
     pub fn has_work(&self) -> bool {
         self.work > 0
     }
 
     /// Why the connection may be shed, if it has no request in flight.
-    pub fn resting(&self) -> Option<Stall> {
+    pub fn resting(&self) -> Option<ShedKind> {
         match self.phase.0 {
-            Phase::Idle => Some(Stall::Idle),
-            Phase::Head if self.work == 0 => Some(Stall::Head),
+            Phase::Idle => Some(ShedKind::Idle),
+            Phase::Head if self.work == 0 => Some(ShedKind::Head),
             _ => None,
         }
     }

@@ -160,7 +160,7 @@ fn a_drain_lets_a_head_that_has_begun_finish() {
 #[test]
 fn eviction_closes_http1_at_once_and_http2_after_goaway() {
     let [mut http1, mut http2] = [Parser::Http1, Parser::Http2].map(Bench::idle);
-    assert_eq!(http1.state.resting(), Some(Stall::Idle));
+    assert_eq!(http1.state.resting(), Some(ShedKind::Idle));
     http1.circumstances.shutdown = Some(Shutdown::Evict);
     http2.circumstances.shutdown = Some(Shutdown::Evict);
     assert_eq!([http1.at(200), http2.at(200)], [Close(Expiry::Drained), GoAway]);

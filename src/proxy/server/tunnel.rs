@@ -10,7 +10,7 @@ use tracing::debug;
 
 use crate::observe::stats::{AppStats, Open};
 use crate::policy::client::Caller;
-use crate::proxy::budget::{Charge, Direction, Stall, cost};
+use crate::proxy::budget::{Charge, Cost, Direction, cost};
 use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
 use crate::proxy::in_flight::InFlight;
 use crate::proxy::proxy_header::{self, Ends};
@@ -30,20 +30,23 @@ pub struct Tunnel {
     is_tcp_mode: bool,
     /// Runs once a drain finds the tunnel quiet.
     grace: Option<Pin<Box<Sleep>>>,
-    _held: (Option<Charge>, Slot, Option<InFlight>, Open),
+    charge: Option<Charge>,
+    is_app_tls: bool,
+    _held: (Slot, Option<InFlight>, Open),
 }
 
 impl Tunnel {
-    pub(super) fn new(peer: Stream, AppEnd { app, stream, mut charge, slot, in_flight }: AppEnd) -> Self {
-        charge.iter_mut().for_each(|charge| charge.resize(cost::app_stream(stream.is_tls())));
+    pub(super) fn new(peer: Stream, AppEnd { app, stream, charge, slot, in_flight }: AppEnd) -> Self {
         debug!("became a tunnel");
         Self {
+            charge,
+            is_app_tls: stream.is_tls(),
             relay: Relay::new(peer, stream),
             pipes: app.upstream.pipes.clone(),
             stats: app.stats.clone(),
             is_tcp_mode: app.settings.mode == Mode::Tcp,
             grace: None,
-            _held: (charge, slot, in_flight, app.stats.tunnels_open.open()),
+            _held: (slot, in_flight, app.stats.tunnels_open.open()),
         }
     }
 
@@ -58,7 +61,11 @@ impl Tunnel {
         let app = handle.listener().app.clone();
         peer.reset_on_drop(true);
         let connect = async {
-            let charge = handle.lease.admit(cost::APP_SOCKET, Stall::Waiting).map_err(Failure::from)?;
+            let (charge, shortage) =
+                handle.lease.admit(&app.share, Cost::default(), cost::APP_SOCKET, Instant::now().into_std());
+            if let Some(shortage) = shortage {
+                handle.lease.wait_for_admission(shortage, None).await?;
+            }
             let arrived = Instant::now();
             let slot = app.upstream.queue().await;
             let stream = app.upstream.connect(&app.settings, arrived).await?;
@@ -71,10 +78,10 @@ impl Tunnel {
         };
         let app_end = tokio::select! {
             biased;
-            connected = connect => connected.inspect_err(|failure| app.note_failure(failure)).ok()?,
+            connected = connect => connected.inspect_err(|failure: &Failure| app.note_failure(failure)).ok()?,
             () = reset, if app.upstream.has_queue() => return None,
         };
-        handle.lease.stop_waiting();
+        handle.lease.allow_silence();
         let client = app.trust.proxied_client(caller);
         if let Some(client) = client {
             app.stats.note_client(client);
@@ -94,11 +101,17 @@ impl Tunnel {
         let (received, sent) = relay.take_counts();
         self.stats.bytes_received.add(received);
         self.stats.bytes_sent.add(sent);
-        if received + sent > 0 {
-            lease.note_progress();
+        lease.note_progress(received + sent);
+        // A tunnel is quiet nearly all the time, so it is charged for its buffers only while they are full.
+        let mut cost = cost::app_stream(self.is_app_tls);
+        for (direction, is_blocked, buffers) in [
+            (Direction::ToApp, relay.is_blocked_on_app(), cost::UPLOAD),
+            (Direction::ToPeer, relay.is_blocked_on_peer(), cost::DOWNLOAD),
+        ] {
+            lease.set_blocked(direction, is_blocked);
+            cost += buffers.times(is_blocked.into());
         }
-        lease.set_blocked(Direction::ToApp, relay.is_blocked_on_app());
-        lease.set_blocked(Direction::ToPeer, relay.is_blocked_on_peer());
+        self.charge.iter_mut().for_each(|charge| charge.resize(cost));
         if done.is_pending() && handle.shutdown().is_some() && !(self.is_tcp_mode && relay.has_work_in_flight()) {
             self.grace.take_if(|_| self.is_tcp_mode && received + sent > 0);
             done = self.grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx);

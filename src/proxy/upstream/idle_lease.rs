@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Weak};
 use std::task::Wake;
+use std::time::Instant;
 
-use crate::proxy::budget::{Cost, Lease, Share, Stall};
+use crate::proxy::budget::{Cost, Lease, Share, ShedKind};
 
 pub struct IdleLease(Lease);
 
@@ -18,14 +19,14 @@ impl<T> Wake for OnShed<T> {
 impl IdleLease {
     /// `clear` must close the owner's connections, and set the cost to nothing.
     pub fn new<T: Send + Sync + 'static>(share: &Arc<Share>, owner: Weak<T>, clear: fn(&T)) -> Self {
-        let lease = share.lease();
-        lease.on_shed(Arc::new(OnShed(owner, clear)).into());
+        let lease = share.lease(Cost::default());
+        lease.interrupt().subscribe(Arc::new(OnShed(owner, clear)).into());
         Self(lease)
     }
 
     /// The owner must not hold its own lock, since a higher cost may shed this very lease.
     pub fn set_cost(&self, cost: Cost) {
-        self.0.set_resting((cost != Cost::default()).then_some(Stall::Pooled));
+        self.0.set_resting((cost != Cost::default()).then_some(ShedKind::Pooled), Instant::now());
         self.0.set_cost(cost);
     }
 }

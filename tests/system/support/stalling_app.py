@@ -52,6 +52,8 @@ class Handler(StreamRequestHandler):
                 self.send_body(hashlib.sha256(self.rfile.read(length)).hexdigest().encode())
             case "/download":
                 self.send_body(self.body)
+            case "/photo":
+                self.send_body(self.body[:400_000])
             case "/chunked":
                 self.send_head("200 OK", "Connection: close", "Transfer-Encoding: chunked")
                 self.send_chunk(self.body)
@@ -77,7 +79,7 @@ class Handler(StreamRequestHandler):
 
 
 class Server(ThreadingTCPServer):
-    request_queue_size = 256
+    request_queue_size = 1024
 
     def server_bind(self) -> None:
         # Small buffers and segments make an upload stall early.
