@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::cluster_flags::ClusterArgs;
 use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
-use crate::kube_objects::document::{parse_stream, yaml_stream};
-use crate::settings::{Files, Problem, Settings, all_notices};
+use crate::kube_objects::document::{parse_stream, to_yaml, yaml_stream};
+use crate::settings::{Files, Problem, Settings, all_notices, keys};
 use crate::text::{self, Fault, printable};
-use crate::tools::manifests::{self, Generated, kustomize, weakening};
+use crate::tools::manifests::{self, Generated, kustomize, prune, weakening};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("compared").args(["out", "replaces"]).multiple(true))]
+#[command(group = clap::ArgGroup::new("compared").args(["out", "replaces", "stale"]).multiple(true))]
 pub struct Args {
     /// Write a file for each app and a kustomization.yaml, instead of printing
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
@@ -22,7 +22,10 @@ pub struct Args {
     /// Refuse unless each route is in FILE, the output of `kubectl get`, and gets no weaker; `-` is stdin
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     replaces: Option<PathBuf>,
-    /// With --out or --replaces: accept a route that loses a middleware, TLS or a client certificate, or gains paths
+    /// Print only this device's objects in FILE that the settings no longer describe, for `kubectl delete`; `-` is stdin
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["out", "replaces"])]
+    stale: Option<PathBuf>,
+    /// With --out, --replaces or --stale: accept a route that loses a middleware, TLS or a client certificate, or gains paths
     #[arg(long, requires = "compared")]
     allow_weaker: bool,
     /// Print the objects as a JSON List; with --out, report in JSON
@@ -36,15 +39,29 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit, CommandError> {
     let (settings, ClusterArgs(flags)) = (args.settings.load(Files::Skip)?, &args.flags);
+    if let Some(app) = settings.apps.iter().find(|app| flags.over(app).is_on_standby()) {
+        let what = format!("this machine is the standby of {}, and its settings may be out of date", app.name);
+        return Err(CommandError::usage(Fault::new(what, "write the manifests from the first Pi's settings")));
+    }
     let mut generated = manifests::generate(&settings, flags)?;
+    let device = prunable_device(&args, &settings);
+    if let Some(file) = &args.stale {
+        return print_stale(file, &generated, device.map_err(CommandError::usage)?, &args);
+    }
+    let device = device.ok();
+    let prune = device.map(|device| prune::command(device, settings.file.as_deref()));
     if let Some(file) = &args.replaces {
-        let comparison = weakening::against_cluster(&generated.bundles, &read_objects(file)?);
+        let comparison = weakening::against_cluster(&generated.bundles, &read_objects("--replaces", file)?);
         let warnings = comparison.verdict(args.allow_weaker).map_err(CommandError::failed)?;
         generated.warnings.extend(warnings.into_iter().map(|fault| Problem::unplaced("--replaces", fault)));
     }
     match &args.out {
-        Some(out) => write(out, generated, &args)?,
+        Some(out) => write(out, generated, device, prune.as_deref(), &args)?,
         None => print(&generated, args.json)?,
+    }
+    if let Some(command) = &prune {
+        let note = "note: once these are applied, this deletes what a removed, renamed or moved app has left behind:";
+        let _ = writeln!(io::stderr(), "{note}\n  {}", printable(command));
     }
     if let Some(note) = how_to_keep_flags(&args, settings) {
         let _ = io::stderr().write_all(note.as_bytes());
@@ -52,13 +69,34 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     Ok(Exit::Success)
 }
 
-fn read_objects(file: &Path) -> Result<Vec<Value>, CommandError> {
+/// Only a run that describes all of a device's objects can tell which are stale.
+fn prunable_device<'a>(args: &Args, settings: &'a Settings) -> Result<&'a str, Fault> {
+    let sources = &args.settings.sources;
+    let has_overrides =
+        !args.flags.0.given.is_empty() || keys::specs().any(|key| key.is_per_app() && sources.is_given(key));
+    if settings.file.is_none() || sources.app.is_some() || has_overrides {
+        let remedy = "leave out --app, and the flags and variables that change an app";
+        return Err(Fault::new("only a run over the whole settings file can tell what is stale", remedy));
+    }
+    prune::device(settings)
+}
+
+fn print_stale(file: &Path, generated: &Generated, device: &str, args: &Args) -> Result<Exit, CommandError> {
+    let live = read_objects("--stale", file)?;
+    let (items, comparison) = prune::stale(&generated.bundles, device, &live).map_err(CommandError::failed)?;
+    let warnings = comparison.verdict(args.allow_weaker).map_err(CommandError::failed)?;
+    output::print_problems(&Vec::from_iter(warnings.into_iter().map(|it| Problem::unplaced("--stale", it))), false);
+    let list = json!({ "apiVersion": "v1", "kind": "List", "items": items });
+    if args.json { output::print_json(&list) } else { output::print(&to_yaml(&list)) }.map(|()| Exit::Success)
+}
+
+fn read_objects(flag: &str, file: &Path) -> Result<Vec<Value>, CommandError> {
     const MAX_MIB: u64 = 32;
     let path = if file == Path::new("-") { Path::new("/dev/stdin") } else { file };
     let bytes = text::read_file(path, MAX_MIB).map_err(|error| CommandError::usage(Fault::unreadable(file, &error)))?;
     text::decode(&bytes).and_then(|text| parse_stream(&text)).map_err(|why| {
         let remedy = "give the output of `kubectl get` with -o yaml or -o json";
-        CommandError::usage(Fault::new(format!("--replaces {}: {why}", file.display()), remedy))
+        CommandError::usage(Fault::new(format!("{flag} {}: {why}", file.display()), remedy))
     })
 }
 
@@ -81,18 +119,10 @@ fn how_to_keep_flags(args: &Args, settings: Settings) -> Option<String> {
     let tables = Some(flags.as_lines(&filed, &args.settings.sources.flags)).filter(|tables| !tables.is_empty())?;
     let unless = if is_renamed { "If this is an additional route for the app, leave the file as it is. " } else { "" };
     let file = file.to_string_lossy();
-    let mut text = format!(
-        "note: the next run forgets these flags. {unless}To keep them, set in {}:
-",
-        printable(&file)
-    );
+    let mut text =
+        format!("note: the next run forgets these flags. {unless}To keep them, set in {}:\n", printable(&file));
     for (header, lines) in &tables {
-        text.extend([header].into_iter().chain(lines).map(|line| {
-            format!(
-                "  {line}
-"
-            )
-        }));
+        text.extend([header].into_iter().chain(lines).map(|line| format!("  {line}\n")));
     }
     Some(text)
 }
@@ -108,15 +138,29 @@ fn print(generated: &Generated, as_json: bool) -> Result<(), CommandError> {
     }
 }
 
-fn write(out: &Path, generated: Generated, args: &Args) -> Result<(), CommandError> {
+fn write(
+    out: &Path,
+    generated: Generated,
+    device: Option<&str>,
+    prune: Option<&str>,
+    args: &Args,
+) -> Result<(), CommandError> {
     let Generated { bundles, mut warnings, other_apps } = generated;
-    let written = kustomize::write(out, &bundles, &other_apps, args.allow_weaker).map_err(CommandError::failed)?;
+    let written =
+        kustomize::write(out, &bundles, &other_apps, device, args.allow_weaker).map_err(CommandError::failed)?;
     warnings.extend(written.warnings.into_iter().map(|fault| Problem::unplaced("--out", fault)));
-    let files: Vec<_> = written.files.iter().map(|name| out.join(name).display().to_string()).collect();
+    let paths = |names: &[String]| Vec::from_iter(names.iter().map(|name| out.join(name).display().to_string()));
+    let (files, removed) = (paths(&written.files), paths(&written.removed));
     if args.json {
-        output::print_report(true, &all_notices(&warnings), &json!({ "files": files }))
+        output::print_report(
+            true,
+            &all_notices(&warnings),
+            &json!({ "files": files, "removed": removed, "prune": prune }),
+        )
     } else {
         output::print_problems(&warnings, false);
-        output::print(&format!("{}: wrote {}\n", Palette::stdout().good("ok"), printable(&files.join(", "))))
+        let removed = if removed.is_empty() { String::new() } else { format!("; deleted {}", removed.join(", ")) };
+        let done = format!("wrote {}{removed}", files.join(", "));
+        output::print(&format!("{}: {}\n", Palette::stdout().good("ok"), printable(&done)))
     }
 }

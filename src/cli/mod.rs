@@ -10,6 +10,7 @@ mod manifests;
 mod output;
 mod pair;
 mod password;
+mod remove;
 mod report;
 mod running;
 mod source;
@@ -47,6 +48,8 @@ enum Command {
     Run(source::SettingsArgs),
     /// Add an app to the settings, with its URL and its login, and reload
     Add(add::Args),
+    /// Take an app out of the settings, reload, and print the command that deletes its objects from the cluster
+    Remove(remove::Args),
     /// Validate the settings and the files that they name, without binding anything
     Check(check::Args),
     /// Probe this machine and the app, and say what is wrong and how to mend it
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
     let as_json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Add(args) => add::run(args),
+        Command::Remove(args) => remove::run(args),
         Command::Check(args) => check::run(args),
         Command::Run(args) => running::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::output::{self, CommandError, Exit, Palette};
 use crate::kube_objects::names::{self, CLIENT_NAME, DEFAULT_SECRET, SERVER_NAME};
+use crate::settings::{Files, Settings, Sources};
 use crate::text::{printable, shell_path};
 use crate::tools::pair::secrets::Placement;
 use crate::tools::pair::{self, PairAction, Paired};
@@ -29,12 +30,15 @@ pub struct Args {
     /// How long the two certificates last
     #[arg(long, default_value_t = 730, value_parser = clap::value_parser!(u64).range(1..=7300))]
     days: u64,
-    /// The namespaces of the apps' routes; each gets the Secret [default: as before, else left to kubectl]
+    /// The namespaces of the apps' routes; each gets the Secret [default: as before, and those in the settings]
     #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = names::label)]
     namespace: Vec<String>,
     /// The Secret's name [default: as before, else doorstep-tls]
     #[arg(long, value_name = "NAME", value_parser = names::subdomain)]
     secret: Option<String>,
+    /// The settings file, for the apps' namespaces [default: /etc/doorstep/doorstep.toml, if it can be read]
+    #[arg(long, short, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    config: Option<PathBuf>,
     /// Report in JSON
     #[arg(long)]
     json: bool,
@@ -54,7 +58,8 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         (_, true) => PairAction::Replace,
         _ => PairAction::Create,
     };
-    let placement = Placement { name: args.secret, namespaces: args.namespace };
+    let namespaces_of_apps = namespaces_of_apps(args.config)?;
+    let placement = Placement { name: args.secret, namespaces: args.namespace, namespaces_of_apps };
     let paired =
         pair::write(&args.out, action, args.days, placement, SystemTime::now()).map_err(CommandError::failed)?;
     let (steps, warnings) = (steps(&args.out, &paired), warnings(&args.out, &paired));
@@ -73,6 +78,16 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         output::print(&render(&args.out, &paired, &steps, &warnings))?;
     }
     Ok(Exit::Success)
+}
+
+/// `pair` often runs before there are any settings, or away from the Pi, so only a file that is named has to load.
+fn namespaces_of_apps(named: Option<PathBuf>) -> Result<Vec<String>, CommandError> {
+    let file = named.clone().or_else(|| std::env::var_os("DOORSTEP_CONFIG").map(PathBuf::from));
+    match Settings::load(&Sources { file, ..Sources::default() }, Files::Skip) {
+        Ok(settings) => Ok(settings.apps.iter().filter_map(|app| app.cluster.namespace.clone()).collect()),
+        Err(invalid) if named.is_some() => Err(invalid.into()),
+        Err(_) => Ok(Vec::new()),
+    }
 }
 
 fn steps(out: &Path, paired: &Paired) -> Vec<NextStep> {
@@ -97,7 +112,7 @@ fn steps(out: &Path, paired: &Paired) -> Vec<NextStep> {
     }
     let mut settings = NextStep {
         id: "settings",
-        text: "Add these lines to /etc/doorstep/doorstep.toml, in the app's table or in [defaults]:",
+        text: "Add these lines to /etc/doorstep/doorstep.toml, under [defaults], so that every app has them:",
         lines: vec![
             format!("tls.cert = \"{TLS_FOLDER}/server.crt\""),
             format!("tls.key = \"{TLS_FOLDER}/server.key\""),

@@ -125,6 +125,15 @@ pub fn run(kind: Kind, args: Args) -> Result<Exit, CommandError> {
         Action::List(_) => list(kind, &path),
     }
     .map_err(CommandError::failed)?;
+    if apps.iter().any(|app| app.cluster.standby.is_some()) && !matches!(args.action, Action::List(_)) {
+        let what = "the other Pi of the failover pair has a file of its own, which is unchanged";
+        let remedy = if matches!(args.action, Action::Remove(_)) {
+            "repeat this on the standby"
+        } else {
+            "copy this file to it"
+        };
+        report.warnings.push(Fault::new(what, remedy));
+    }
     report.fields["file"] = path.display().to_string().into();
     if let Some(chosen) = file.settings.sources.app.as_ref().filter(|_| !matches!(args.action, Action::List(_))) {
         let others = Vec::from_iter(apps.iter().map(|app| &app.name).filter(|name| *name != chosen));

@@ -10,7 +10,7 @@ use super::source::SettingsArgs;
 use super::{password, report};
 use crate::control::client::IS_OFF;
 use crate::policy::host::Scheme;
-use crate::settings::{self, Fault, Files, Settings};
+use crate::settings::{self, Fault, Files, Settings, keys};
 use crate::tls::client::ServerTrust;
 use crate::tools::verify::{self, Credential, Line, Link, Options, Report, Via};
 
@@ -28,6 +28,9 @@ pub struct Args {
     /// Log in as this user in a second request; the password comes from a prompt or stdin
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Judge only what a visitor sees, without the running proxy; this is the default away from the Pi
+    #[arg(long)]
+    remote: bool,
     /// Leave these checks out, such as one whose finding you accept
     #[arg(long, value_name = "ID", value_delimiter = ',', ignore_case = true)]
     skip: Vec<Link>,
@@ -44,10 +47,14 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     let credential = credential(&settings, &args)?;
     let tls = trust(&settings, &args).map_err(CommandError::usage)?.map(|trust| trust.config());
     let is_off = || CommandError::usage(Fault::new(IS_OFF, "give it a path"));
-    let socket = settings::control_socket(sources)?.ok_or_else(is_off)?;
+    let socket = settings::control_socket(sources)?;
+    let has_socket = socket.as_ref().is_some_and(|path| path.try_exists().unwrap_or(true));
+    let is_remote =
+        args.remote || !has_socket && !sources.is_given(&keys::CONTROL_SOCKET) && !verify::is_on_pi(&settings);
+    let socket = if is_remote { None } else { Some(socket.ok_or_else(is_off)?) };
 
     let options = Options { via: args.via, tls, credential };
-    let mut reports = verify::verify(&settings, &socket, &options).map_err(CommandError::failed)?;
+    let mut reports = verify::verify(&settings, socket.as_deref(), &options).map_err(CommandError::failed)?;
     reports.iter_mut().for_each(|report| report.lines.retain(|line| !args.skip.contains(&line.id)));
     let is_ok = !reports.iter().flat_map(|report| &report.lines).any(|line| line.result.is_finding());
     if args.json {

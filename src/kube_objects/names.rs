@@ -10,6 +10,30 @@ pub const SERVER_NAME: &str = "doorstep.internal";
 /// The name in Traefik's client certificate.
 pub const CLIENT_NAME: &str = "traefik.doorstep.internal";
 
+/// The label whose value is `doorstep` on every object from `manifests`.
+pub const PRODUCT_LABEL: &str = "app.kubernetes.io/name";
+/// The label that one app's objects share.
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+/// The label with `cluster.device`.
+pub const DEVICE_LABEL: &str = "doorstep.internal/device";
+/// The header by which `verify` picks one Pi of a failover pair, for `health_path` alone. Its value names a Service.
+pub const PROBE_HEADER: &str = "Doorstep-Verify-Service";
+
+/// Whether `manifests` wrote the object.
+pub fn is_generated(object: &serde_json::Value) -> bool {
+    object["metadata"]["labels"][PRODUCT_LABEL] == "doorstep"
+}
+
+pub fn device_of(object: &serde_json::Value) -> Option<&str> {
+    object["metadata"]["labels"][DEVICE_LABEL].as_str().filter(|_| is_generated(object))
+}
+
+/// Whether an ingress class plainly belongs to a controller that is not Traefik. Any other name may be Traefik's.
+pub fn is_foreign_class(class: &str) -> bool {
+    let others = ["nginx", "contour", "haproxy", "kong", "cilium", "istio"];
+    !class.contains("traefik") && others.iter().any(|controller| class.contains(controller))
+}
+
 /// An RFC 1123 label, such as a namespace.
 pub fn label(text: &str) -> Result<String, String> {
     let text = text.trim();

@@ -16,7 +16,10 @@ pub const KINDS: &[(Kind, &[&str])] = &[
     (Kind(TRAEFIK, "IngressRoute"), &["routes.services"]),
     (Kind(TRAEFIK, "IngressRouteTCP"), &["routes.services"]),
     (Kind(TRAEFIK, "IngressRouteUDP"), &["routes.services"]),
-    (Kind(TRAEFIK, "TraefikService"), &["weighted.services", "mirroring", "mirroring.mirrors"]),
+    (
+        Kind(TRAEFIK, "TraefikService"),
+        &["weighted.services", "mirroring", "mirroring.mirrors", "failover.service", "failover.fallback"],
+    ),
     (Kind(GATEWAY, "HTTPRoute"), &["rules.backendRefs"]),
     (Kind(GATEWAY, "GRPCRoute"), &["rules.backendRefs"]),
     (Kind("projectcontour.io", "HTTPProxy"), &["routes.services", "tcpproxy.services"]),

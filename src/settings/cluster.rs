@@ -8,17 +8,21 @@ use super::key::{Key, KeySpec};
 use super::keys;
 use super::reader::Reader;
 use crate::kube_objects::names::{DEFAULT_SECRET, SERVER_NAME};
+use crate::sys::interfaces;
 
 /// Each value is valid by itself. `manifests` checks whether they make a route, so that they cannot stop the proxy.
 #[derive(Clone, Debug, Default)]
 pub struct ClusterSettings {
     pub route: RouteApi,
+    pub device: Option<String>,
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub address: Option<IpAddr>,
     pub port: Option<u16>,
     pub external_name: Option<String>,
+    pub standby: Option<IpAddr>,
     pub secret: Option<String>,
+    pub standby_secret: Option<String>,
     pub server_name: Option<String>,
     pub entrypoint: Vec<String>,
     pub middleware: Vec<Reference>,
@@ -102,12 +106,15 @@ impl ClusterSettings {
         }
         take! {
             route = CLUSTER_ROUTE,
+            device = CLUSTER_DEVICE,
             namespace = CLUSTER_NAMESPACE,
             name = CLUSTER_NAME,
             address = CLUSTER_ADDRESS,
             port = CLUSTER_PORT,
             external_name = CLUSTER_EXTERNAL_NAME,
+            standby = CLUSTER_STANDBY,
             secret = CLUSTER_SECRET,
+            standby_secret = CLUSTER_STANDBY_SECRET,
             server_name = CLUSTER_SERVER_NAME,
             entrypoint = CLUSTER_ENTRYPOINT,
             middleware = CLUSTER_MIDDLEWARE,
@@ -153,6 +160,20 @@ impl ClusterSettings {
 
     pub fn secret(&self) -> &str {
         self.secret.as_deref().unwrap_or(DEFAULT_SECRET)
+    }
+
+    pub fn standby_secret(&self) -> &str {
+        self.standby_secret.as_deref().unwrap_or(self.secret())
+    }
+
+    /// Both Pis can have the same settings, so only its address tells the standby what it is.
+    pub fn is_on_standby(&self) -> bool {
+        self.standby != self.address && self.standby.is_some_and(|address| interfaces::is_own(address).unwrap_or(false))
+    }
+
+    /// The address that the cluster calls to reach this machine, if the settings state it.
+    pub fn address_of_this_pi(&self) -> Option<IpAddr> {
+        if self.is_on_standby() { self.standby } else { self.address }
     }
 
     pub fn server_name(&self) -> &str {

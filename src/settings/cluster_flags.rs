@@ -1,6 +1,5 @@
 //! The flags of `manifests`, such as `--namespace`, which beat the `cluster.*` keys.
-//!
-//! They differ from the flags of other keys in two ways: each holds for every app, and `none` is a name like any other.
+//! Unlike the flags of other keys, each holds for every app.
 
 use std::collections::BTreeMap;
 
@@ -22,13 +21,23 @@ pub struct ClusterFlags {
 
 impl Giver for &ClusterFlags {
     fn give<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
-        Some(((key.value_type.parse)(&mut Input::verbatim(self.given.get(key.name)?)), GivenBy::Flag))
+        let given = self.given.get(key.name)?;
+        let value = if switches_off(key, given) { None } else { (key.value_type.parse)(&mut Input::verbatim(given)) };
+        Some((value, GivenBy::Flag))
     }
+}
+
+/// `none` is a value of its own only for the kind of route.
+fn switches_off(key: &KeySpec, given: &[String]) -> bool {
+    key.name != keys::CLUSTER_ROUTE.name && matches!(given, [only] if values::is_none(only))
 }
 
 impl ClusterFlags {
     /// Checks one value of a flag. The error says what to write instead.
     pub fn check(key: &dyn AnyKey, text: &str) -> Result<String, String> {
+        if short_flag(key).is_some() && switches_off(key, &[text.to_owned()]) {
+            return Ok(text.to_owned());
+        }
         let mut input = Input::verbatim(&[text.to_owned()]);
         key.normalize(&mut input);
         input.errors.pop().map_or(Ok(text.to_owned()), |(_, fault)| Err(fault.remedy))
@@ -52,6 +61,7 @@ impl ClusterFlags {
             let normal = |given: &[String]| any_key.normalize(&mut Input::verbatim(given));
             // `None` switches the key off.
             let value = match (self.given.get(key.name), long) {
+                (Some(given), _) if switches_off(key, given) => None,
                 (Some(given), _) => normal(given),
                 (None, Some(long)) if values::is_none(long) && key.is_per_app() => None,
                 (None, Some(long)) if short_flag(key).is_some() => {

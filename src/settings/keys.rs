@@ -128,6 +128,8 @@ keys! {
         "Require one of these names in the client certificate");
     CLUSTER_ROUTE: RouteApi = key("cluster.route", App, keyword("KIND"),
         "The kind of route: IngressRoute, Ingress, HTTPRoute, HTTPProxy, or one of your own").or("traefik");
+    CLUSTER_DEVICE: String = key("cluster.device", App, cluster::LABEL,
+        "A name that no other Pi has; it labels the objects, so that stale ones can be pruned").or("none");
     CLUSTER_NAMESPACE: String = key("cluster.namespace", App, cluster::LABEL,
         "The objects' namespace [default: left to kubectl or Kustomize]").or("none");
     CLUSTER_NAME: String = key("cluster.name", App, cluster::SERVICE_NAME,
@@ -138,8 +140,12 @@ keys! {
         "The Pi's port, when `listen` does not tell").or("none");
     CLUSTER_EXTERNAL_NAME: String = key("cluster.external_name", App, cluster::HOST_NAME,
         "Reach the Pi by this DNS name, with an ExternalName Service and no EndpointSlice").or("none");
+    CLUSTER_STANDBY: IpAddr = key("cluster.standby", App, cluster::IP_ADDRESS,
+        "The address of a second Pi, to which Traefik fails over").or("none");
     CLUSTER_SECRET: String = key("cluster.secret", App, cluster::OBJECT_NAME,
         "With tls.cert: the Secret from `doorstep pair` [default: doorstep-tls]").or("none");
+    CLUSTER_STANDBY_SECRET: String = key("cluster.standby_secret", App, cluster::OBJECT_NAME,
+        "With tls.cert: the Secret for the standby [default: the first Pi's]").or("none");
     CLUSTER_SERVER_NAME: String = key("cluster.server_name", App, cluster::HOST_NAME,
         "With tls.cert: the name in the Pi's certificate [default: doorstep.internal]").or("none");
     CLUSTER_ENTRYPOINT: Vec<String> = key("cluster.entrypoint", App, cluster::TOKENS,
@@ -163,7 +169,7 @@ keys! {
     CLUSTER_ALPN: Vec<String> = key("cluster.alpn", App, cluster::PROTOCOLS,
         "What an IngressRouteTCP offers visitors by ALPN [default: http/1.1, with postgresql or h2 where it fits]");
     CLUSTER_INGRESS_CLASS: String = key("cluster.ingress_class", App, cluster::OBJECT_NAME,
-        "For an Ingress or an HTTPProxy: the class [default: the cluster's]").or("none");
+        "The route's ingress class [default: the cluster's]").or("none");
     CLUSTER_GATEWAY: Reference = key("cluster.gateway", App, cluster::OBJECT,
         "For an HTTPRoute: the Gateway, as NAME or NAMESPACE/NAME").or("none");
     UNAVAILABLE_PAGE: PathBuf = key("unavailable_page", Http, FILE,

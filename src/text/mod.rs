@@ -1,6 +1,6 @@
 //! Reading text as people save it, and writing untrusted text safely.
 
-mod append;
+mod edit;
 mod escape;
 mod fault;
 mod format;
@@ -9,7 +9,7 @@ mod read;
 mod shell;
 mod stdout;
 
-pub use append::append;
+pub use edit::{append, insert_after_line, remove_lines};
 pub use escape::{printable, printable_json};
 pub use fault::Fault;
 pub use format::{counted, date, excerpt, list, rough_duration, shorten, size, wrap};

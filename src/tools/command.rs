@@ -17,7 +17,7 @@ pub fn for_app(subcommand: &str, file: Option<&Path>, app: &str) -> String {
     format!("{} --app{}{app}", for_file(subcommand, file), if app.starts_with('-') { '=' } else { ' ' })
 }
 
-/// Applies only the app's EndpointSlice, so that its route keeps whatever flags gave it, such as a login.
-pub fn apply_slice(file: Option<&Path>, app: &str) -> String {
-    format!("{} | kubectl apply -l kubernetes.io/service-name -f -", for_app("manifests", file, app))
+/// Applies only the objects that hold the Pi's address, so that each route keeps whatever flags gave it, such as a login.
+pub fn apply_addresses(file: Option<&Path>) -> String {
+    format!("{} | kubectl apply -l kubernetes.io/service-name -f -", for_file("manifests", file))
 }

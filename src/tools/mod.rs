@@ -1,11 +1,12 @@
 //! The commands that stand beside the proxy.
 
 pub mod add;
-mod command;
+pub mod command;
 pub mod doctor;
 mod folder;
 pub mod manifests;
 pub mod pair;
+pub mod remove;
 pub mod report;
 pub mod users;
 pub mod verify;

@@ -92,7 +92,8 @@ fn a_bare_run_serves_a_mix_of_apps_as_a_run_with_flags_for_each_would() {
             "vault" => "-n private --address 192.0.2.20 --public-url https://vault.example.org".into(),
             name => format!("-n apps --address 192.0.2.20 --public-url https://{name}.example.org"),
         };
-        desk.run(&format!("manifests --upstream echo --allow 192.0.2.0/28 --app {flags} {place}")).ok().stdout
+        let class = if flags.contains("--route") { "" } else { "--ingress-class traefik" };
+        desk.run(&format!("manifests --upstream echo --allow 192.0.2.0/28 --app {flags} {place} {class}")).ok().stdout
     });
     let bare = desk.run(BARE).ok();
     assert_eq!((bare.stdout, bare.stderr), (by_flags.join("---\n"), String::new()));
@@ -140,13 +141,13 @@ fn a_flag_beats_its_key_in_every_app() {
 }
 
 #[test]
-fn none_is_a_name_to_a_released_flag_and_switches_a_key_off() {
+fn none_switches_a_key_off() {
     let desk = one_app("cluster.middleware = 'login'");
     let middlewares = |flags: &str| {
         let mut items = desk.run(&format!("{BARE} --json {flags}")).ok().json()["items"].take();
         items.as_array_mut().unwrap().pop().unwrap()["spec"]["routes"][0]["middlewares"].take()
     };
-    assert_eq!(middlewares("--middleware none"), json!([{ "name": "none" }]));
+    assert_eq!(middlewares("--middleware none"), Value::Null);
     assert_eq!(middlewares("--no-auth"), json!([{ "name": "login" }]));
     assert_eq!(middlewares("--cluster-middleware none"), Value::Null);
 }

@@ -5,8 +5,11 @@ mod folders;
 mod keys;
 mod objects;
 mod pair;
+mod prune;
 mod refusals;
+mod remove;
 mod siblings;
+mod standby;
 mod weakening;
 
 use std::collections::BTreeMap;

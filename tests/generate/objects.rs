@@ -190,3 +190,15 @@ fn a_change_to_or_from_h2c_is_no_loss() {
         assert!(!stderr.contains("loses"), "{stderr}");
     }
 }
+
+#[test]
+fn a_route_with_guards_outranks_its_stale_twin_and_no_longer_path() {
+    let priority = |flags: &str| {
+        let rule = last_spec(&format!("{URL} {flags}"))["routes"][0].take();
+        rule["priority"].as_u64().unwrap_or(rule["match"].as_str().unwrap().len() as u64)
+    };
+    let guards = ["", "--middleware gzip", "--middleware gzip,limit", "--middleware sso --login traefik"];
+    let ranks = ["/a", "/a/b"].map(|path| guards.map(|flags| priority(&format!("--path-prefix {path} {flags}"))));
+    assert!(ranks.concat().is_sorted_by(|one, next| one < next), "{ranks:?}");
+    assert!(priority("--mode tcp") < priority("--mode tcp --tcp-middleware lan"));
+}

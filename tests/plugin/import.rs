@@ -42,23 +42,29 @@ fn import(routes: &[Value]) -> (Run, Value) {
 #[test]
 fn the_login_moves_with_the_app() {
     let rule = format!("({HOST} || Host(`n.example.org`)) && (PathPrefix(`/api`) || PathPrefix(`/api/v1`))");
-    let (run, _) = import(&[ingress_route("notes", &rule, &["login"], "notes", &[])]);
+    let (run, apps) = import(&[ingress_route("notes", &rule, &["login"], "notes", &[])]);
     let expected = r#"# Imported from Deployment apps/notes.
 
-[apps.notes]
 allow = ["192.0.2.1"]
-listen = "192.0.2.20:9119"
+allow_file = "none"
+
+[defaults]
+cluster.device = "DEVICE"
+cluster.namespace = "apps"
+cluster.address = "192.0.2.20"
+
+[apps.notes]
+listen = "eth0:9119"
 upstream = "127.0.0.1:9119"
 public_url = ["https://n.example.org", "https://notes.example.org"]
 login = "traefik"
-cluster.namespace = "apps"
-cluster.address = "192.0.2.20"
 cluster.entrypoint = ["websecure"]
 cluster.middleware = ["login"]
 cluster.path_prefix = ["/api"]
 cluster.cert_secret = "site"
 "#;
-    assert_eq!((run.stdout.as_str(), run.code), (expected, 0));
+    let device = apps["notes"]["cluster"]["device"].as_str().unwrap();
+    assert_eq!((run.stdout, run.code), (expected.replace("DEVICE", device), 0));
 }
 
 #[test]
@@ -116,7 +122,7 @@ fn text_from_the_cluster_stays_text() {
     let (run, apps) =
         import(&[ingress_route("notes", &rule, &[], "notes", &[json!({"metadata": {"annotations": {odd: ""}}})])]);
     assert_eq!(Vec::from_iter(apps.as_object().unwrap().keys()), ["notes"]);
-    assert_says(&apps["notes"]["allow"], "192.0.2.1");
+    assert_eq!(apps["notes"]["allow"], Value::Null);
     assert!(run.stdout.contains("[apps.other]") && !(run.stdout + &run.stderr).contains(['\r', '\u{7f}', '\u{1b}']));
     cluster(&[ingress_route("notes", HOST, &[odd], "notes", &[])])
         .run(IMPORT)
@@ -188,4 +194,48 @@ fn what_manifests_adds_for_an_h2c_app_is_no_loss() {
     let (run, apps) = import(&[route]);
     assert_eq!((run.code, run.stderr.as_str()), (0, ""));
     assert_says(&apps["notes"]["upstream"], "h2c://");
+}
+
+#[test]
+fn a_further_app_gets_only_what_the_settings_lack() {
+    let server = cluster(&[ingress_route("notes", HOST, &[], "notes", &[])]);
+    let whole = server.run(IMPORT).stdout;
+    let file = whole
+        .replace("notes", "wiki")
+        .replace("eth0", "wlan0")
+        .replace("[defaults]", "[defaults]\ncluster.middleware = 'sso'");
+    server.write("doorstep.toml", &file);
+    let expected = r#"
+[apps.notes]
+listen = "wlan0:9120"
+upstream = "127.0.0.1:9119"
+public_url = "https://notes.example.org"
+cluster.entrypoint = ["websecure"]
+cluster.middleware = "none"
+cluster.cert_secret = "site"
+"#;
+    assert_eq!(server.run(&format!("{IMPORT} --config doorstep.toml --json")).json()["settings"], expected);
+    server.write("doorstep.toml", &whole);
+    server.run(&format!("{IMPORT} --config doorstep.toml")).assert_error(2, "has an app named `notes` already");
+
+    // Appended by mistake, a whole file must not give its defaults to the apps that are there.
+    server.write(
+        "doorstep.toml",
+        format!("allow = '192.0.2.9'\n[apps.a]\nlisten = 'eth0:1'\nupstream = 'echo'\n{whole}"),
+    );
+    let mut check = Command::new(env!("CARGO_BIN_EXE_doorstep"));
+    assert_eq!(Run::of(check.env_clear().args(["check", "-c"]).arg(server.path("doorstep.toml"))).code, 2);
+}
+
+#[test]
+fn an_ingress_routes_class_is_kept_and_the_root_prefix_needs_no_note() {
+    let class = json!({"metadata": {"annotations": {"kubernetes.io/ingress.class": "internal"}}});
+    let (run, apps) = import(&[ingress_route("notes", HOST, &[], "notes", &[class])]);
+    assert_eq!((run.code, &apps["notes"]["cluster"]["ingress_class"]), (0, &json!("internal")), "{}", run.stderr);
+
+    let path =
+        json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "notes", "port": {"number": 80}}}});
+    let spec =
+        json!({"ingressClassName": "nginx", "rules": [{"host": "notes.example.org", "http": {"paths": [path]}}]});
+    assert!(!import(&[object("Ingress", "notes", &[json!({"spec": spec})])]).0.stderr.contains("left out"));
 }

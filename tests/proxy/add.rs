@@ -65,8 +65,10 @@ async fn the_packages_file_gains_its_first_app_and_a_user() {
     let report =
         added(&proxy, &[&URL, &["--allow", "127.0.0.1", "127.0.0.2", "--listen", &listen, "--user", "ann"]]).await;
     let users = proxy.path("notes.users").display().to_string();
+    let device =
+        report["lines"].as_str().unwrap().lines().find(|line| line.starts_with("cluster.device = \"pi-")).unwrap();
     let lines = format!(
-        "allow = [\"127.0.0.1\", \"127.0.0.2\"]\n\n[apps.notes]\nlisten = \"{listen}\"\nupstream = \"echo\"\n\
+        "allow = [\"127.0.0.1\", \"127.0.0.2\"]\n\n[defaults]\n{device}\n\n[apps.notes]\nlisten = \"{listen}\"\nupstream = \"echo\"\n\
          public_url = \"https://notes.example.org\"\nauth.users_file = \"{users}\"\n"
     );
     assert_eq!(proxy.settings(), format!("{installed}\n{lines}"));
@@ -102,7 +104,8 @@ async fn defaults_are_inherited_and_what_cannot_share_gets_a_port_of_its_own() {
     assert_eq!(lines(&URL).await, "[apps.notes]\nupstream = \"echo\"\npublic_url = \"https://notes.example.org\"\n");
     let same_host = ["--public-url", "https://app.example.org/notes"];
     assert!(!lines(&[&same_host[..], &["--middleware", "sso"]].concat()).await.contains("listen"));
-    for flags in [&same_host[..], &["--mode", "tcp", "--auth-forward", "none", "--login", "app"]] {
+    for flags in [&same_host[..], &["--mode", "tcp", "--auth-forward", "none", "--login", "app", "--entrypoint", "raw"]]
+    {
         let lines = lines(flags).await;
         assert!(lines.contains("listen = \"127.0.0.77:") && !lines.contains(":9119"), "{lines}");
     }
@@ -141,7 +144,8 @@ async fn the_file_keeps_its_mode_and_its_link_or_is_made() {
     fs::remove_file(proxy.path("doorstep.toml")).unwrap();
     refused(&proxy, &[&URL, &OPEN], 2, &["--allow"]).await;
     added(&proxy, &[&URL, &OPEN, &["--allow", "127.0.0.1"]]).await;
-    assert!(proxy.settings().starts_with("allow = \"127.0.0.1\"\n\n[apps.notes]\nlisten = \"127.0.0.1:"));
+    assert!(proxy.settings().starts_with("allow = \"127.0.0.1\"\n\n[defaults]\n"));
+    assert!(proxy.settings().contains("[apps.notes]\nlisten = \"127.0.0.1:"));
     assert_eq!(mode("doorstep.toml"), 0o644);
 }
 
@@ -152,7 +156,7 @@ async fn no_app_is_published_without_a_login_unless_that_is_said() {
     refused(&proxy, &[&URL, &["--auth-users-file", "none"]], 2, &["--login none"]).await;
     refused(&proxy, &[&URL, &["--middleware", "gzip"]], 2, &["--login traefik"]).await;
     refused(&proxy, &[&URL, &["--login", "traefik"]], 2, &["--middleware"]).await;
-    refused(&proxy, &[&["--mode", "tcp"]], 2, &["--login app"]).await;
+    refused(&proxy, &[&["--mode", "tcp", "--entrypoint", "raw"]], 2, &["--login app"]).await;
 
     let open = RawApp::start(|mut stream, _| async move {
         let body = if read_head(&mut stream).await.starts_with("GET /api/") { "{}" } else { "<title>Jupyter</title>" };
@@ -278,4 +282,58 @@ async fn a_verify_command_without_a_credential_comes_with_a_hint() {
             "{output:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn an_app_for_which_manifests_would_fail_is_refused() {
+    let proxy = with_file(one_app(free_address()));
+    refused(&proxy, &[&OPEN, &["--mode", "tcp"]], 2, &["--entrypoint", "--public-url"]).await;
+    refused(&proxy, &[&OPEN, &["--mode", "tcp", "--entrypoint", "web"]], 2, &["entry point of its own"]).await;
+    refused(&proxy, &[&OPEN, &URL, &["--listen", "systemd:web"]], 2, &["--address and --port"]).await;
+    added(&proxy, &[&OPEN, &["--mode", "tcp", "--route", "none"]]).await;
+}
+
+#[tokio::test]
+async fn what_every_other_app_repeats_becomes_a_default() {
+    let repeated = "allow = ['192.0.2.1', '192.0.2.2']\ncluster.namespace = 'apps'\ncluster.address = '192.0.2.20'\n\
+                    tls.cert = 'server.crt'\n";
+    let web = format!("[apps.web]\nlisten = 'eth0:1'\nupstream = 'echo'\npublic_url = 'https://{HOST}'\n{repeated}");
+    let own = "[apps.notes]\nlisten = \"eth0:1\"\nupstream = \"echo\"\npublic_url = \"https://notes.example.org\"\nlogin = \"none\"\n";
+    let lines = async |file: String, flags: &[&str]| {
+        let report = added(&with_file(file), &[&URL, &OPEN, flags, &["--dry-run"]]).await;
+        report["lines"].as_str().unwrap().to_owned()
+    };
+    let defaults = "[defaults]\nallow = [\"192.0.2.1\", \"192.0.2.2\"]\ntls.cert = \"server.crt\"\n\
+                    cluster.namespace = \"apps\"\ncluster.address = \"192.0.2.20\"\n";
+    assert_eq!(lines(web.clone(), &[]).await, format!("{defaults}\n{own}"));
+    assert!(lines(web.clone(), &["-n", "other"]).await.ends_with(&format!("{own}cluster.namespace = \"other\"\n")));
+    // An inline table takes no further key.
+    assert!(
+        lines(format!("[defaults]\ncluster = {{ port = 1 }}\n{web}"), &[])
+            .await
+            .contains(&format!("{own}cluster.namespace"))
+    );
+}
+
+#[tokio::test]
+async fn a_default_goes_under_the_header_that_the_file_has() {
+    let file = "allow = '127.0.0.1'\r\n[defaults] # shared\r\nconnect_timeout = '1s'\r\n";
+    let proxy = with_file(file);
+    added(&proxy, &[&URL, &OPEN, &["-n", "apps", "--device", "attic"]]).await;
+    let inserted = "# shared\r\ncluster.device = \"attic\"\r\ncluster.namespace = \"apps\"\r\n";
+    assert!(proxy.settings().starts_with(&file.replace("# shared\r\n", inserted)), "{}", proxy.settings());
+}
+
+#[tokio::test]
+async fn remove_undoes_add_and_the_proxy_stops_serving_the_app() {
+    let address = free_address();
+    let proxy = Proxy::start(&one_app(address)).await;
+    let before = proxy.settings();
+    let status = async || {
+        status_of(&ask(&mut connect(NODE, address).await, "GET / HTTP/1.1\r\nHost: notes.example.org\r\n\r\n").await)
+    };
+    added(&proxy, &[&URL, &OPEN]).await;
+    assert_eq!(status().await, 200);
+    assert_eq!(proxy.cli(&["remove", "notes", "--json"]).await.json()["proxy"], "reloaded");
+    assert_eq!((status().await, proxy.settings()), (421, before));
 }

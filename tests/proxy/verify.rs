@@ -410,3 +410,27 @@ async fn an_absent_or_older_proxy_is_named_before_any_request() {
     proxy.cli(&flags).await.fails(1, &["(pid 7) is older", "restart"]);
     assert_eq!(front.connections(), 0);
 }
+
+#[tokio::test]
+async fn away_from_the_pi_nothing_is_proven_but_a_dead_pi_and_a_lost_login_show() {
+    let rig = rig("login = 'traefik'").await;
+    type Case = (fn(&str, usize) -> Turn, &'static [&'static str], &'static str, &'static str, &'static str);
+    let cases: [Case; 4] = [
+        (|_, _| Turn::Answer(DENIED), &[], "this_pi", "unchecked", "even while the Pi is off"),
+        (|_, _| Turn::Answer("504 Gateway Timeout\r\n\r\n"), &["this_pi"], "this_pi", "fault", "may be off"),
+        (
+            |_, _| Turn::Answer("404 Not Found\r\n\r\n404 page not found\n"),
+            &["traefik"],
+            "traefik",
+            "fault",
+            "no route",
+        ),
+        (|_, _| Turn::Forward(NODE), &["anonymous_access"], "anonymous_access", "fault", "stale route"),
+    ];
+    for (decide, findings, id, result, words) in cases {
+        let front = Front::start(rig.address, decide);
+        let report = front.verify(&rig.proxy, &["--remote"]).await;
+        report.finds_only(findings).has(id, result, words).has("settings", "note", "away from the Pi");
+        assert!(report.0["visits"][0]["proven"] == false && !front.heads()[0].contains(&format!("{MARK}:")));
+    }
+}

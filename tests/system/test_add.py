@@ -48,7 +48,9 @@ class Terminal:
     def app(self):
         self.expect("kubectl apply")
         assert self.process.wait(PATIENCE) == 0
-        return tomllib.loads(self.settings.read_text())["apps"]["notes"]
+        settings = tomllib.loads(self.settings.read_text())
+        self.shared = settings["defaults"]["cluster"]
+        return settings["apps"]["notes"]
 
 
 @pytest.fixture
@@ -85,18 +87,18 @@ def test_every_question_is_asked_again_until_its_answer_fits(lab, terminal):
     asked.answer("user's name", "ann")
     asked.answer("Password for ann", "correct horse")
     asked.answer("again", "correct horse")
-    asked.answer("Append this", "y")
+    asked.answer("Add this", "y")
     users = lab.pi.home / "notes.users"
     expected = {"listen": f"eth0:{PORT}", "upstream": f"127.0.0.1:{PORT}", "public_url": URL}
-    expected["cluster"] = {"address": lab.pi.ipv4}
     assert asked.app() == {**expected, "auth": {"users_file": str(users)}}
+    assert asked.shared["address"] == lab.pi.ipv4
     assert users.read_text().startswith("ann:$2y$") and "horse" not in asked.screen
 
 
 def test_the_list_of_listeners_takes_a_port(lab, terminal):
     asked = terminal(*route(lab)[1:], "--login=none")
     asked.answer("Number", "3000")
-    asked.answer("Append this", "")
+    asked.answer("Add this", "")
     assert asked.app()["upstream"] == "127.0.0.1:3000"
 
 
@@ -105,12 +107,18 @@ def test_a_middleware_is_written_with_its_namespace(lab, terminal):
     asked.answer("Number", "3")
     asked.answer("Middleware's name", "sso")
     asked.answer("namespace", "apps")
-    asked.answer("Append this", "")
+    asked.answer("Add this", "")
     app = asked.app()
-    assert (app["login"], app["cluster"]) == (
-        "traefik",
-        {"namespace": "apps", "address": lab.pi.ipv4, "middleware": "sso"},
-    )
+    assert (app["login"], app["cluster"], asked.shared["namespace"]) == ("traefik", {"middleware": "sso"}, "apps")
+
+
+def test_a_tcp_app_is_asked_for_its_entry_point(lab, terminal):
+    asked = terminal("--upstream=echo", "--mode=tcp", "--login=app", f"--allow={lab.node.ipv4}")
+    asked.answer("Number", "1")
+    asked.answer("that entry point", "mqtt")
+    asked.answer("Add this", "")
+    assert asked.app()["cluster"] == {"entrypoint": "mqtt"}
+    lab.pi.run("doorstep", "manifests", "-c", asked.settings)
 
 
 def test_no_login_takes_a_second_yes_and_ctrl_c_changes_nothing(lab, terminal):
@@ -120,7 +128,7 @@ def test_no_login_takes_a_second_yes_and_ctrl_c_changes_nothing(lab, terminal):
     declined.expect("nothing was changed")
     interrupted = terminal(*route(lab))
     interrupted.answer("Number", "4")
-    interrupted.answer("Append this", "\x03")
+    interrupted.answer("Add this", "\x03")
     assert declined.process.wait(PATIENCE) == 1 and interrupted.process.wait(PATIENCE) != 0
     assert termios.tcgetattr(interrupted.ours)[3] & termios.ECHO and "\x1b[?25l" not in interrupted.screen
     assert not list(lab.pi.home.iterdir())

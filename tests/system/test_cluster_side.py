@@ -9,7 +9,7 @@ import pytest
 
 from support.programs import CHECKOUT, run
 from support.proxy import start_doorstep, write_settings
-from support.site import PORT, SERVER_NAME, URL, route_http, server_tls_keys, settings, tls_keys
+from support.site import PORT, SERVER_NAME, URL, make_pair, route_http, server_tls_keys, settings, tls_keys
 from support.waiting import wait_for
 
 OLD, NEW = "10.77.0.2", "10.77.0.20"
@@ -99,6 +99,8 @@ def test_a_change_before_any_visit_is_a_risk(lab):
 
 def test_cluster_address_finds_a_change_that_came_with_a_reboot(lab):
     pi = Pi(lab, f'cluster.address = "{OLD}"')
+    assert pi.doctor("cluster_address").startswith("unchecked:")
+    visit(lab.node, OLD)
     assert pi.doctor("cluster_address").startswith("ok:")
     assert pi.proxy.stop() == 0
     change_address(lab)
@@ -115,6 +117,41 @@ def test_cluster_address_finds_a_change_that_came_with_a_reboot(lab):
     pi.file.write_text(pi.file.read_text().replace(f'"{OLD}"', f'"{NEW}"'))
     assert pi.ask("reload").returncode == 0
     pi.assert_alerts()
+
+
+def test_a_corrected_address_is_a_risk_until_the_cluster_calls_it(lab):
+    pi = Pi(lab, f'cluster.address = "{OLD}"')
+    visit(lab.node, OLD)
+    change_address(lab)
+    pi.file.write_text(pi.file.read_text().replace(f'"{OLD}"', f'"{NEW}"'))
+    assert pi.ask("reload").returncode == 0
+    finding = pi.doctor("cluster_address")
+    assert finding.startswith("risk:") and APPLY_SLICE in finding and "--app" not in finding
+    visit(lab.node, NEW)
+    assert pi.doctor("cluster_address").startswith("ok:")
+
+
+def expired_copy(pair, name):
+    """The same certificate, signed again with an end in the past."""
+    path = pair / f"expired-{name}.crt"
+    signer = ["-CA", pair / "ca.crt", "-CAkey", pair / "ca.key"]
+    run("openssl", "x509", "-in", pair / f"{name}.crt", *signer, "-days", -1, "-out", path)
+    return path
+
+
+@pytest.mark.parametrize("expired", ["client", "server"])
+def test_an_expired_certificate_is_a_fault_after_a_restart(lab, tmp_path, expired):
+    pair = make_pair(tmp_path / "pair")
+    certs = {name: pair / f"{name}.crt" for name in ("client", "server")} | {expired: expired_copy(pair, expired)}
+    tls = tls_keys(cert=certs["server"], key=pair / "server.key", client_ca=pair / "ca.crt")
+    pi = Pi(lab, f'public_url = "{URL}"', 'login = "none"', tls)
+    certificates = [{"certFile": str(certs["client"]), "keyFile": str(pair / "client.key")}]
+    transport = {"serverName": SERVER_NAME, "rootCAs": [str(pair / "ca.crt")], "certificates": certificates}
+    traefik = route_http(lab, f"https://{OLD}:{PORT}", transport)
+    assert traefik.request(URL).status >= 500
+    assert pi.doctor("client_certificate").startswith("fault: every TLS handshake since the start has failed")
+    verified = pi.ask("verify", "--via", lab.node.ipv4, "--cacert", traefik.wildcard.cert)
+    assert verified.returncode == 1 and ("the Pi's certificate expired" in verified.stdout) == (expired == "server")
 
 
 def test_cluster_address_must_be_one_that_the_app_listens_on(lab):

@@ -156,7 +156,8 @@ class Guide:
             text = text.replace(example, str(real))
         self.sections = {}
         for section in text.split("\n## ")[1:]:
-            lines = self.sections.setdefault("move" if section[0].isdigit() else section.split("\n")[0], [])
+            title = section.split("\n")[0]
+            lines = self.sections.setdefault(title if "Afterwards" in [title, *self.sections] else "move", [])
             for block in re.findall(r"^```sh\n(.*?)^```", section, re.M | re.S):
                 on_pi = block.startswith("# On the Pi")
                 lines += [(line, on_pi) for line in block.splitlines() if not line.startswith("#")]

@@ -3,6 +3,7 @@
 use clap::Arg;
 
 use crate::cli::source::SettingsArgs;
+use crate::settings::cluster::short_flag;
 use crate::settings::{Fault, KeySpec, keys};
 use crate::tools::add::{Draft, Table};
 
@@ -34,7 +35,7 @@ Example:
   sudo doorstep add notes --upstream 127.0.0.1:3000 --public-url https://notes.example.org \\
                           --allow 192.0.2.0/28 --user ann --start";
 
-/// Shows the few keys that most apps need, and gives two of them the names that they have in `manifests`.
+/// Shows the few keys that most apps need, and gives the `cluster.*` keys the names that they have in `manifests`.
 fn arrange(arg: Arg) -> Arg {
     let usual: [&KeySpec; _] = [
         &keys::UPSTREAM,
@@ -51,8 +52,12 @@ fn arrange(arg: Arg) -> Arg {
         "app" => arg.hide(true),
         id if id == keys::CLUSTER_MIDDLEWARE.name => shown(arg).visible_alias("middleware"),
         id if id == keys::CLUSTER_NAMESPACE.name => shown(arg).visible_alias("namespace").short('n'),
+        id if id == keys::CLUSTER_ENTRYPOINT.name => shown(arg).visible_alias("entrypoint"),
         id if usual.iter().any(|key| key.name == id) => shown(arg),
-        _ => arg,
+        id => match keys::specs().find(|key| key.name == id).and_then(short_flag) {
+            Some(flag) => arg.alias(flag),
+            None => arg,
+        },
     }
 }
 

@@ -36,12 +36,15 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     let alone = draft.load_alone(&table)?;
     add::check_route_is_free(&alone).map_err(CommandError::usage)?;
     add::check_stated(&alone.apps[0]).map_err(CommandError::usage)?;
+    let route_warnings = add::check_route(&alone)?;
+    let table = add::share(&draft, table);
     let user = questions.user.as_deref().map(|name| FirstUser::new(&alone.apps[0], name));
     let user = user.transpose().map_err(CommandError::usage)?;
     let survey = doctor::survey(&alone, service.socket.as_deref())
         .map_err(|error| CommandError::failed(format!("cannot probe the app: {error}")))?;
     add::check_claim(&alone.apps[0], &survey).map_err(CommandError::failed)?;
     let mut added = Added::new(&draft, &table, &alone, user.as_ref(), survey);
+    added.warnings.extend(route_warnings);
     if args.dry_run {
         return added.print(args.json);
     }

@@ -44,7 +44,8 @@ type Answered<T> = Result<T, CommandError>;
 impl<'a> Questions<'a> {
     pub fn new(draft: &'a Draft<'a>, args: &Args) -> Answered<Self> {
         let is_terminal = !args.json && io::stdin().is_terminal() && io::stderr().is_terminal();
-        let table = args.table(draft).map_err(CommandError::usage)?;
+        let mut table = args.table(draft).map_err(CommandError::usage)?;
+        add::inherit(draft, &mut table);
         Ok(Self { draft, is_terminal, has_asked: false, table, user: args.user.clone() })
     }
 
@@ -61,16 +62,39 @@ impl<'a> Questions<'a> {
         }
         let lists: [&KeySpec; _] = [&keys::ALLOW, &keys::ALLOW_FILE];
         if !lists.iter().any(|key| self.draft.has(&self.table, key)) {
-            match self.draft.common_allow() {
-                Some(nodes) => self.table.set(&keys::ALLOW, nodes),
-                None => {
-                    self.require(&keys::ALLOW, "the nodes' addresses", "192.0.2.0/28")?;
-                    let question = "The nodes' addresses, as `kubectl get nodes -o wide` shows them";
-                    self.ask_for_key(&keys::ALLOW, question, None)?;
-                }
-            }
+            self.require(&keys::ALLOW, "the nodes' addresses", "192.0.2.0/28")?;
+            let question = "The nodes' addresses, as `kubectl get nodes -o wide` shows them";
+            self.ask_for_key(&keys::ALLOW, question, None)?;
         }
-        Ok(())
+        if self.is_tcp() { self.ask_for_tcp_route() } else { Ok(()) }
+    }
+
+    /// Traefik tells TCP routes apart by the name in the visitor's TLS, or else by their entry point.
+    fn ask_for_tcp_route(&mut self) -> Answered<()> {
+        let has_tls =
+            self.table.get(&keys::PUBLIC_URL).is_some_and(|url| url.to_ascii_lowercase().contains("https://"));
+        let route = self
+            .table
+            .get(&keys::CLUSTER_ROUTE)
+            .map(str::to_owned)
+            .or(self.draft.outline.default_value(&keys::CLUSTER_ROUTE));
+        if has_tls || self.table.has(&keys::CLUSTER_ENTRYPOINT) || route.is_some_and(|it| values::is_none(&it)) {
+            return Ok(());
+        }
+        if !self.is_terminal {
+            let remedy = "pass --entrypoint NAME for one of Traefik's that is for this app alone, or --public-url \
+                          https://HOST if its clients speak TLS";
+            return Err(CommandError::usage(Fault::new("nothing says how visitors reach this TCP app", remedy)));
+        }
+        let rows = ["On a port of its own in Traefik".into(), "By a host name, over TLS".into()];
+        match self.select("How will visitors reach the app?", &rows, Some(0))? {
+            0 => self.ask_for_key(
+                &keys::CLUSTER_ENTRYPOINT,
+                "The name of that entry point",
+                Some(self.draft.name.clone()),
+            ),
+            _ => self.ask_for_key(&keys::PUBLIC_URL, "The URL, such as https://db.example.org", None),
+        }
     }
 
     fn is_tcp(&self) -> bool {
@@ -184,7 +208,7 @@ impl<'a> Questions<'a> {
             return Ok(());
         }
         let _ = writeln!(io::stderr(), "\n{lines}");
-        let question = format!("Append this to {}?", printable(&self.draft.file.path.to_string_lossy()));
+        let question = format!("Add this to {}?", printable(&self.draft.file.path.to_string_lossy()));
         self.agree(&question, true)?.then_some(()).ok_or_else(stopped)
     }
 

@@ -4,11 +4,10 @@ use serde::Serialize;
 
 use crate::cli::output::{self, CommandError, Exit, Palette};
 use crate::cli::report;
-use crate::settings::{ClusterFlags, Fault, Invalid, Login, Problem, Settings, all_notices};
+use crate::settings::{AppSettings, Fault, KeySpec, Login, Problem, Settings, all_notices, keys};
 use crate::text::{self, printable};
 use crate::tools::add::{Draft, FirstUser, Outcome, Table};
 use crate::tools::doctor::{Check, Line, Survey};
-use crate::tools::manifests;
 use crate::tools::report::Grade;
 
 const CREDENTIAL_HINT: &str = "To prove the route behind the login, give `verify` a credential: --user NAME for a \
@@ -18,7 +17,7 @@ const CREDENTIAL_HINT: &str = "To prove the route behind the login, give `verify
 pub struct Added {
     app: String,
     file: String,
-    /// What was appended, or would be.
+    /// What was added, or would be.
     lines: String,
     /// The user who was added, or would be, and the file of users.
     user: Option<String>,
@@ -35,19 +34,38 @@ pub struct Added {
     pub warnings: Vec<Problem>,
 }
 
+/// Where the new app differs from the others in what they should share, or they repeat what is now shared.
+fn on_shared_keys(draft: &Draft, table: &Table, app: &AppSettings) -> Vec<Fault> {
+    let mut warnings = Vec::new();
+    let mut with_tls = draft.others.iter().filter(|other| other.tls.is_some()).peekable();
+    match (with_tls.peek().copied(), &app.tls) {
+        (Some(other), None) => warnings.push(Fault::new(
+            format!("the hop to this app is plain, though `{}` has TLS", other.name),
+            "move that app's tls keys to [defaults], and apply the Secret from `doorstep pair` in each app's namespace",
+        )),
+        (Some(_), Some(_)) if with_tls.all(|other| other.cluster.namespace != app.cluster.namespace) => {
+            warnings.push(Fault::new(
+                format!("Traefik needs the Secret {} in this app's namespace too", app.cluster.secret()),
+                "run `doorstep pair --renew`, and apply its secrets.yaml; until then visitors get 500",
+            ));
+        }
+        _ => {}
+    }
+    let is_repeated = |key: &&KeySpec| {
+        table.is_default(key) && draft.others.iter().any(|other| draft.outline.own_value(&other.name, key).is_some())
+    };
+    let repeated = text::list(keys::specs().filter(is_repeated).map(|key| key.name));
+    if !repeated.is_empty() {
+        let what = format!("the other apps repeat what is now in [defaults]: {repeated}");
+        warnings.push(Fault::new(what, "delete those lines from their tables, so that a change is one edit"));
+    }
+    warnings
+}
+
 impl Added {
     pub fn new(draft: &Draft, table: &Table, alone: &Settings, user: Option<&FirstUser>, mut survey: Survey) -> Self {
         let mut warnings = alone.warnings.clone();
-        if let Err(Invalid(errors)) = manifests::generate(alone, &ClusterFlags::default()) {
-            warnings.extend(errors.into_iter().map(|mut problem| {
-                problem.fault.what.insert_str(0, "`manifests` will refuse this app: ");
-                problem
-            }));
-        }
-        if let Some(other) = draft.others.iter().find(|other| other.tls.is_some() && alone.apps[0].tls.is_none()) {
-            let what = format!("the hop to this app is plain, though `{}` has TLS", other.name);
-            warnings.push(Problem::unplaced("", Fault::new(what, "move that app's tls keys to [defaults]")));
-        }
+        warnings.extend(on_shared_keys(draft, table, &alone.apps[0]).into_iter().map(|it| Problem::unplaced("", it)));
         if let Some(user) = user.filter(|user| !user.others.is_empty()) {
             let others = text::list(&user.others);
             let what =
@@ -97,14 +115,8 @@ impl Added {
         let user = self.user.as_ref().zip(self.users_file.as_ref());
         let user = user.map(|(name, file)| format!("The user {} goes in {}.\n\n", printable(name), printable(file)));
         let checks = user.unwrap_or_default() + &report::sections(&self.checks, palette);
-        let proxy = match self.proxy {
-            None => {
-                return format!("This would add {app}{known} to {file}:\n\n{lines}\n{checks}Nothing was changed.\n");
-            }
-            Some(Outcome::Reloaded) => "doorstep has reloaded.",
-            Some(Outcome::Started) => "doorstep has started.",
-            Some(Outcome::NotRunning) => "No doorstep was found that runs on this file.",
-            Some(Outcome::Unknown) => "The running doorstep could not be asked to reload.",
+        let Some(proxy) = self.proxy.map(Outcome::in_words) else {
+            return format!("This would add {app}{known} to {file}:\n\n{lines}\n{checks}Nothing was changed.\n");
         };
         let next: String = self.next.iter().map(|command| format!("  {}\n", printable(command))).collect();
         let hint = self.hint.map(|hint| format!("{hint}\n")).unwrap_or_default();

@@ -21,10 +21,15 @@ pub fn routes<'a>(object: Resource<'a>, objects: &Objects<'a>) -> Vec<Route<'a>>
     let listeners = find(spec, "parentRefs").into_iter().flat_map(|parent| on_listeners(object, parent, objects));
     let mut routes = Vec::new();
     for base in listeners {
-        for entry in find(spec, "rules") {
+        let rules = find(spec, "rules");
+        for (index, entry) in rules.iter().copied().enumerate() {
             for found in or_null(find(entry, "matches")) {
                 let (rule, priority) = matching(found);
                 let rule = Rule::All(vec![base.rule.clone(), hosts.clone(), rule]);
+                // Traefik adds the length of the longest host name, and lets an earlier rule win over a later one.
+                let names = Some(hosts.hosts()).filter(|names| !names.is_empty()).unwrap_or_else(|| base.rule.hosts());
+                let longest = names.iter().map(|name| name.len()).max().unwrap_or_default();
+                let priority = (priority + longest + rules.len() - index) as i64;
                 let mut route = Route { rule, priority, ..base.clone() };
                 route.guards.extend(filters(object, entry, objects).chain(Guard::other_fields(
                     entry,
@@ -68,18 +73,20 @@ fn on_listeners<'a>(object: Resource<'a>, parent: &'a Value, objects: &Objects<'
     routes
 }
 
-/// An exact path ranks first, then the longer prefix, then the match with more conditions.
-fn matching(found: &Value) -> (Rule, i64) {
+/// The rule, and its priority as Traefik counts it, since such a route competes with Traefik's other kinds.
+fn matching(found: &Value) -> (Rule, usize) {
     let path = given(&found["path"]["value"]).unwrap_or("/");
-    let (rule, rank) = match string(&found["path"]["type"]) {
-        "" | "PathPrefix" => (Rule::subtree(path), path.len()),
-        "Exact" => (Rule::Path(path.to_owned()), u16::MAX.into()),
-        _ => (Rule::Other(format!("PathRegexp(`{path}`)")), path.len()),
+    let by_length = 10_000 + 100 * path.len();
+    let (rule, of_path) = match string(&found["path"]["type"]) {
+        "" | "PathPrefix" => (Rule::subtree(path), if path == "/" { 1 } else { by_length }),
+        "Exact" => (Rule::Path(path.to_owned()), 100_000),
+        _ => (Rule::Other(format!("PathRegexp(`{path}`)")), by_length),
     };
+    let weights = [("method", 1000), ("headers", 100), ("queryParams", 10)];
+    let of_others: usize = weights.iter().map(|(key, weight)| weight * find(found, key).len()).sum();
     let others = found.as_object().into_iter().flatten().filter(|(key, _)| *key != "path");
-    let rules: Vec<_> = others.map(|(key, value)| Rule::Other(format!("{key} {value}"))).chain([rule]).collect();
-    let priority = rank * 10 + rules.len();
-    (Rule::All(rules), priority as i64)
+    let rules = others.map(|(key, value)| Rule::Other(format!("{key} {value}"))).chain([rule]);
+    (Rule::All(rules.collect()), of_path + of_others)
 }
 
 fn filters<'a>(object: Resource<'a>, parent: &'a Value, objects: &Objects<'a>) -> impl Iterator<Item = Guard> {

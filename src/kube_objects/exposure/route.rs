@@ -56,6 +56,8 @@ pub struct Guard {
     pub middleware: Option<String>,
     /// The spec of a Middleware that is among the objects, or null.
     pub definition: Value,
+    /// Whether it is a Middleware object that is not among the objects.
+    pub is_missing: bool,
     /// Equal for two guards that do the same. It can hold secrets from an annotation, so it is never shown.
     pub(super) identity: String,
 }
@@ -114,7 +116,7 @@ impl<'a> Route<'a> {
 impl Guard {
     pub(super) fn new(kind: LossKind, label: impl Into<String>) -> Self {
         let label = label.into();
-        Self { kind, identity: label.clone(), label, middleware: None, definition: Value::Null }
+        Self { kind, identity: label.clone(), label, middleware: None, definition: Value::Null, is_missing: false }
     }
 
     /// A guard that is kept only if its value stays the same.
@@ -139,6 +141,7 @@ impl Guard {
                 kind: LossKind::Middleware,
                 label: format!("the {noun} {}", full_name(namespace, name)),
                 middleware: guards.is_empty().then(|| full_name(namespace, name)),
+                is_missing: found.is_none() && known_as.ends_with("@kubernetescrd"),
                 identity: format!("{noun} {known_as} {definition}"),
                 definition,
             });

@@ -53,8 +53,10 @@ impl Rule {
 
     /// A path and all that lies below it, in whole segments.
     pub fn subtree(path: &str) -> Self {
-        let path = path.trim_end_matches('/');
-        Self::Any(vec![Self::Path(path.to_owned()), Self::Prefix(format!("{path}/"))])
+        match path.trim_end_matches('/') {
+            "" => Self::Prefix("/".into()),
+            path => Self::Any(vec![Self::Path(path.to_owned()), Self::Prefix(format!("{path}/"))]),
+        }
     }
 
     pub fn matches(&self, request: &Request) -> Verdict<'_> {

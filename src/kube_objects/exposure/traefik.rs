@@ -8,6 +8,7 @@ use super::objects::{Objects, Resource, full_name, traefik_name};
 use super::route::{Backend, Guard, Route};
 use super::rule::Rule;
 use crate::kube_objects::fields::{find, given, string};
+use crate::kube_objects::names::PROBE_HEADER;
 
 const SPEC_FIELDS: [&str; 4] = ["entryPoints", "ingressClassName", "routes", "tls"];
 const RULE_FIELDS: [&str; 7] = ["kind", "match", "middlewares", "observability", "priority", "services", "syntax"];
@@ -43,6 +44,10 @@ pub fn routes<'a>(object: Resource<'a>, objects: &Objects<'a>) -> Vec<Route<'a>>
     for entry in find(spec, "routes") {
         let text = given(&entry["match"]);
         let rule = text.map_or_else(|| Rule::Other(format!("what {object} matches")), Rule::parse);
+        // Such a rule only lets `verify` reach the health path of each Pi, which doorstep answers by itself.
+        if rule.other_matchers().iter().any(|matcher| matcher.starts_with(&format!("Header(`{PROBE_HEADER}`"))) {
+            continue;
+        }
         let length = if rule.may_serve("") && base.is_tcp() { -1 } else { text.unwrap_or_default().len() as i64 };
         let priority = entry["priority"].as_i64().filter(|set| *set != 0).unwrap_or(length);
         let mut route = Route { rule, priority, ..base.clone() };

@@ -29,6 +29,11 @@ pub enum CheckId {
     LoadbalancerPending,
     SharedSecret,
     OutdatedTransport,
+    DuplicateRoute,
+    UnlabelledRoute,
+    MissingReference,
+    TraefikConfig,
+    HarmfulSetting,
 }
 
 impl CheckId {
@@ -56,6 +61,13 @@ impl CheckId {
             }
             Self::LoadbalancerPending => (Fault, "Nothing outside can reach it, and DNS has no address to publish."),
             Self::SharedSecret => (Risk, "A manager that replaces the whole Secret wipes out the keys of the others."),
+            Self::DuplicateRoute => (Fault, "Either route may get a request, so a login on only one does not hold."),
+            Self::UnlabelledRoute => (Risk, "No command prunes it, so it outlives a removal or a rename of its app."),
+            Self::MissingReference => {
+                (Fault, "Traefik drops the route, or serves it with errors or a wrong certificate.")
+            }
+            Self::TraefikConfig => (Fault, "The API server accepts the route, but visitors do not reach the Pi."),
+            Self::HarmfulSetting => (Risk, "The route works in a quick test, and fails under a fault or under load."),
             Self::OutdatedTransport => (
                 Risk,
                 "HTTP/1.1 has no pings, so visitors can wait 15 minutes for a dead Pi. On HTTP/2, one can cut the others off.",

@@ -4,10 +4,13 @@ use kube::core::ObjectMeta;
 use serde::Serialize;
 
 use super::check_id::{CheckId, Severity};
-use super::snapshot::Listed;
+use super::snapshot::{Listed, Snapshot};
 use crate::plugin::api::ApiError;
 use crate::plugin::gitops::Owner;
+use crate::plugin::live_routes::LiveRoutes;
 use crate::plugin::object::{Kind, ObjectRef};
+use crate::plugin::output::some_of;
+use crate::plugin::routes::TRAEFIK_2_REMEDY;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -87,6 +90,22 @@ impl CheckResults {
             };
             self.gap(reason, subject, &error.to_string());
         })
+    }
+
+    /// The cluster's routes, with a gap for those that could not be read.
+    pub fn read_routes<'a>(&mut self, snapshot: &'a Snapshot) -> Option<&'a LiveRoutes> {
+        let live = self.read(&snapshot.live_routes)?.first()?;
+        live.of_traefik_2.iter().for_each(|route| self.gap_for_traefik_2(route));
+        if !live.only_here.is_empty() {
+            let reason = if snapshot.namespace.is_some() { Reason::Absent } else { Reason::Forbidden };
+            self.gap(reason, &some_of(&live.only_here), "you may not list them in other namespaces");
+        }
+        Some(live)
+    }
+
+    pub fn gap_for_traefik_2(&mut self, route: &ObjectRef) {
+        let why = format!("Traefik 2's group traefik.containo.us cannot be read. {TRAEFIK_2_REMEDY}");
+        self.gap(Reason::Unsupported, &route.to_string(), &why);
     }
 
     pub fn gap(&mut self, reason: Reason, subject: &str, message: &str) {

@@ -5,6 +5,7 @@ mod checks;
 mod finding;
 mod report;
 mod snapshot;
+mod traefik_instance;
 
 use clap::ValueEnum;
 

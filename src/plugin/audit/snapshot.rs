@@ -5,14 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{Endpoints, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::check_id::CheckId;
+use super::traefik_instance::{self, TraefikInstance};
+use crate::kube_objects::names::is_generated;
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Cluster, NamespaceScope, Resource, concurrently};
 use crate::plugin::data_owners::DataOwners;
 use crate::plugin::gitops::{argocd, flux};
 use crate::plugin::live_routes::LiveRoutes;
-use crate::plugin::object::{ENDPOINTS, Kind, Live, NAMESPACE, Object, ObjectRef, SECRET, SERVICE, SLICE, TRANSPORT};
+use crate::plugin::object::{
+    ENDPOINTS, Kind, Live, NAMESPACE, Object, ObjectRef, SECRET, SERVICE, SLICE, TRANSPORT, string,
+};
+use crate::plugin::output::some_of;
 use crate::plugin::routes::{self, RouteObject};
 
 /// A list of objects, or the error from fetching it.
@@ -52,6 +58,12 @@ pub struct Snapshot {
     /// The routes in Traefik 2's group, for each kind that is installed.
     pub traefik_2_routes: Vec<Listed<Live>>,
     pub transports: Listed<Object>,
+    /// The routes of every namespace, with what they refer to. The list has one item.
+    pub live_routes: Listed<LiveRoutes>,
+    /// Traefik's Deployments and DaemonSets. They are fetched only if a route from `manifests` is in scope.
+    pub traefiks: Listed<TraefikInstance>,
+    /// They are fetched only if an Ingress from `manifests` is in scope.
+    pub ingress_classes: Listed<Object>,
     /// The Services of other namespaces that routes point into.
     pub foreign_services: BTreeMap<String, Listed<Service>>,
     /// For each kind, the objects that carry Flux's marks.
@@ -81,13 +93,13 @@ impl Snapshot {
         }) {
             snapshot.services = list(cluster, SERVICE, scope).await;
         }
-        if wanted(&[EndpointWiring, StalePodEndpoints]) {
+        if wanted(&[EndpointWiring, StalePodEndpoints, UnlabelledRoute]) {
             snapshot.slices = list(cluster, SLICE, scope).await;
         }
         if wanted(&[StalePodEndpoints]) {
             snapshot.endpoints = list(cluster, ENDPOINTS, scope).await;
         }
-        if wanted(&[SharedSecret]) {
+        if wanted(&[SharedSecret, MissingReference]) {
             snapshot.secrets = Listed::new(SECRET, cluster.list_metadata(SECRET, scope, |_| true).await);
         }
         if wanted(&[ArgocdExcludedSlice]) {
@@ -100,10 +112,41 @@ impl Snapshot {
         if wanted(&[OutdatedTransport]) {
             snapshot.transports = list(cluster, TRANSPORT, scope).await;
         }
+        if wanted(&[DuplicateRoute, UnlabelledRoute, MissingReference, TraefikConfig, HarmfulSetting]) {
+            snapshot.fetch_live_routes(cluster, wanted(&[TraefikConfig, HarmfulSetting])).await;
+        }
         if wanted(&[FluxOrphan, FluxPaused]) {
             snapshot.fetch_flux(cluster, scope).await;
         }
         Ok(snapshot)
+    }
+
+    pub fn is_in_scope(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|audited| audited == namespace)
+    }
+
+    async fn fetch_live_routes(&mut self, cluster: &Cluster, with_controllers: bool) {
+        let live = match LiveRoutes::fetch(cluster, cluster.namespace()).await {
+            Ok(live) if live.forbidden.is_empty() => live,
+            Ok(live) => {
+                let error = ApiError::Forbidden("you may not list these kinds".into());
+                return self.live_routes = Listed::new(some_of(&live.forbidden), Err(error));
+            }
+            Err(Error::Failed(why) | Error::Usage(why)) => {
+                return self.live_routes = Listed::new("the routes", Err(ApiError::Failed(why)));
+            }
+        };
+        let is_ours = |it: &&Value| {
+            with_controllers && is_generated(it) && self.is_in_scope(string(&it["metadata"]["namespace"]))
+        };
+        let kinds: BTreeSet<_> = live.objects.iter().filter(is_ours).map(|object| string(&object["kind"])).collect();
+        if !kinds.is_empty() {
+            self.traefiks = Listed::new("Traefik's Deployment or DaemonSet", traefik_instance::fetch(cluster).await);
+        }
+        if kinds.contains("Ingress") {
+            self.ingress_classes = list(cluster, Kind("networking.k8s.io", "IngressClass"), None).await;
+        }
+        self.live_routes = Listed::new("the routes", Ok(vec![live]));
     }
 
     /// Reads the routes in full only if one of them is among the orphans.

@@ -8,12 +8,15 @@ use super::facts::Facts;
 use super::plan::{Plan, Planned};
 use super::pruning::Pruning;
 use super::swap::expected_name;
+use crate::kube_objects::names::PRODUCT_LABEL;
 use crate::plugin::object::{Kind, Object, SERVICE, SERVICE_NAME, SLICE, find, string};
 use crate::plugin::routes::{self, RouteObject};
 
 const RENAMED: &str = "Kustomize's namePrefix and nameSuffix do not rename this reference.";
 /// What a Traefik route refers to beside Services, and where.
-const TRAEFIK_REFERENCES: [(&str, &str); 3] = [
+const TRAEFIK_REFERENCES: [(&str, &str); 5] = [
+    ("ServersTransport", "failover.service.serversTransport"),
+    ("ServersTransport", "failover.fallback.serversTransport"),
     ("ServersTransport", "routes.services.serversTransport"),
     ("ServersTransportTCP", "routes.services.serversTransport"),
     ("TLSOption", "tls.options.name"),
@@ -28,7 +31,7 @@ pub fn check<'a>(plan: &'a Plan, facts: &Facts, given: Option<&str>, result: &mu
         Some(name) => service.object.name == name || wiring.name(service) == name,
         None => {
             let selects_nothing = service.spec["selector"].is_null();
-            service.labels["app.kubernetes.io/name"] == "doorstep"
+            service.labels[PRODUCT_LABEL] == "doorstep"
                 || service.object.name.contains("-doorstep")
                 || (selects_nothing && wiring.name(service) == workload.name)
         }

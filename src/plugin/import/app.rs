@@ -45,10 +45,10 @@ pub fn route_keys(route: &Route, host: &str, home: &str) -> Keys {
     let middlewares = route.guards.iter().filter_map(|guard| guard.middleware.as_deref()).map(from_home);
     let middleware_key = if route.is_tcp() { keys::CLUSTER_TCP_MIDDLEWARE.name } else { keys::CLUSTER_MIDDLEWARE.name };
     let (kind, class_key) = match object.kind {
-        "Ingress" => (Some("ingress"), Some(keys::CLUSTER_INGRESS_CLASS.name)),
-        "HTTPRoute" => (Some("gateway"), Some(keys::CLUSTER_GATEWAY.name)),
-        "HTTPProxy" => (Some("contour"), Some(keys::CLUSTER_INGRESS_CLASS.name)),
-        _ => (None, None),
+        "Ingress" => (Some("ingress"), keys::CLUSTER_INGRESS_CLASS.name),
+        "HTTPRoute" => (Some("gateway"), keys::CLUSTER_GATEWAY.name),
+        "HTTPProxy" => (Some("contour"), keys::CLUSTER_INGRESS_CLASS.name),
+        _ => (None, keys::CLUSTER_INGRESS_CLASS.name),
     };
     let resolver =
         given(&tls["certResolver"]).or(object.annotation("traefik.ingress.kubernetes.io/router.tls.certresolver"));
@@ -69,7 +69,7 @@ pub fn route_keys(route: &Route, host: &str, home: &str) -> Keys {
         (keys::CLUSTER_CERT_RESOLVER.name, json!(resolver.filter(|_| ends_tls))),
         (keys::CLUSTER_PASSTHROUGH.name, json!(is_passed_through.then_some(true))),
     ];
-    values.into_iter().chain(class_key.map(|key| (key, json!(route.class)))).collect()
+    values.into_iter().chain([(class_key, json!(route.class))]).collect()
 }
 
 /// The Secret with the certificate that visitors of `host` see.

@@ -2,11 +2,13 @@
 
 mod app;
 mod draft;
+mod layout;
 mod notes;
 mod proof;
 mod report;
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::Node;
 
@@ -19,22 +21,31 @@ use super::output::{self, Output, some_of};
 use super::workload::{Workload, WorkloadName};
 use super::{Conclusion, Error};
 use crate::kube_objects::exposure;
+use crate::settings::Listen;
 use crate::tools::manifests;
 use draft::Draft;
+use layout::Layout;
 use report::ImportReport;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if the route that these settings give would lose something, and names it.
 
 Examples:
-  kubectl doorstep import -n apps deployment/notes --address 192.0.2.20 > doorstep.toml")]
+  kubectl doorstep import -n apps deployment/notes --address 192.0.2.20 > doorstep.toml
+  kubectl doorstep import -n apps deployment/wiki --config doorstep.toml >> doorstep.toml")]
 pub struct Args {
     /// The Deployment or StatefulSet that is moving, such as deployment/notes
     #[arg(value_name = "KIND/NAME", value_parser = WorkloadName::parse)]
     workload: WorkloadName,
-    /// The Pi's address on the LAN, for `listen` and `cluster.address` [default: that of its eth0, which only the Pi itself can tell]
+    /// The Pi's address on the LAN, for `cluster.address` [default: that of its interface, which only the Pi itself can tell]
     #[arg(long, value_name = "IP", value_parser = lan_address)]
     address: Option<IpAddr>,
+    /// The Pi's interface on the LAN, for `listen` [default: as in --config, or eth0]
+    #[arg(long, value_name = "NAME", value_parser = interface)]
+    interface: Option<String>,
+    /// The Pi's settings, if it has some: print only what the app adds to them, to be appended
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -42,6 +53,13 @@ pub struct Args {
 fn lan_address(text: &str) -> Result<IpAddr, String> {
     let address = text.parse().map_err(|_| "write the Pi's IP address on the LAN, with no port")?;
     manifests::address_refusal(address).map_or(Ok(address), |fault| Err(fault.to_string()))
+}
+
+fn interface(text: &str) -> Result<String, String> {
+    match Listen::parse(&format!("{}:1", text.trim())) {
+        Ok(Listen::Interface { name, .. }) => Ok(name),
+        _ => Err("write the name of a network interface, such as eth0 or wlan0".into()),
+    }
 }
 
 pub async fn run(access: &Access, args: &Args) -> Result<Conclusion, Error> {
@@ -72,7 +90,8 @@ pub async fn run(access: &Access, args: &Args) -> Result<Conclusion, Error> {
         return Err(Error::Failed(format!("no route of {object} can be carried over. {}", draft.notes.join(" "))));
     }
     let nodes = node_addresses(&cluster).await?;
-    let report = ImportReport::new(object.clone(), draft, &routes, &live, &nodes, args.address)?;
+    let layout = Layout { nodes, address: args.address, interface: args.interface.clone(), file: args.config.clone() };
+    let report = ImportReport::new(object.clone(), draft, &routes, &live, &layout)?;
     report.warnings().for_each(|warning| output::log(&warning));
     args.output.report(&report, || report.to_toml())?;
     Ok(if report.ok { Conclusion::Fine } else { Conclusion::NeedsAttention })

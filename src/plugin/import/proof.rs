@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::draft::DraftApp;
+use super::layout::as_flag;
 use crate::kube_objects::exposure::{self, Loss, Route};
-use crate::kube_objects::fields::string;
 use crate::plugin::Error;
 use crate::plugin::live_routes::{LiveRoutes, mark_own, reference};
 use crate::settings::{ClusterFlags, Files, Invalid, Problem, Settings, Sources, keys};
@@ -56,11 +56,6 @@ pub fn losses(apps: &[DraftApp], old: &[Route], live: &LiveRoutes, home: &str) -
 }
 
 fn load(app: &DraftApp) -> Result<Settings, Invalid> {
-    let as_flag = |value: &Value| match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => list(items.iter().map(string)),
-        other => other.to_string(),
-    };
     let flags = app.keys.iter().map(|(key, value)| (*key, as_flag(value)));
     let addresses =
         [(keys::LISTEN.name, format!("{ANY_ADDRESS}:{}", app.port)), (keys::ALLOW.name, ANY_ADDRESS.into())];

@@ -1,19 +1,15 @@
 //! The settings as TOML, with what they leave behind in comments.
 
-use std::fmt::Write;
-use std::net::{IpAddr, SocketAddr};
-
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::draft::Draft;
+use super::layout::Layout;
 use super::proof;
 use crate::kube_objects::exposure::Route;
 use crate::plugin::Error;
 use crate::plugin::live_routes::LiveRoutes;
 use crate::plugin::object::ObjectRef;
 use crate::plugin::output::some_of;
-use crate::settings::{keys, print};
 use crate::text::wrap;
 
 const WIDTH: usize = 98;
@@ -35,28 +31,15 @@ impl ImportReport {
         Draft { apps, mut notes }: Draft,
         routes: &[Route],
         live: &LiveRoutes,
-        nodes: &[String],
-        address: Option<IpAddr>,
+        layout: &Layout,
     ) -> Result<Self, Error> {
         let mut losses = proof::losses(&apps, routes, live, &workload.namespace)?;
         losses.extend(live.not_compared());
-        if nodes.is_empty() {
-            losses.push("No node with an address could be listed, so set `allow` yourself.".into());
-        }
         if !live.only_here.is_empty() {
             let (home, kinds) = (&workload.namespace, some_of(&live.only_here));
             notes.push(format!("You may not list these outside {home}, so none there was read: {kinds}."));
         }
-        let mut settings = String::new();
-        for mut app in apps {
-            let listen = address.map_or(format!("eth0:{}", app.port), |ip| SocketAddr::new(ip, app.port).to_string());
-            app.keys.insert(keys::LISTEN.name, json!(listen));
-            app.keys.insert(keys::CLUSTER_ADDRESS.name, json!(address));
-            // In the app's table, so that the output can be appended to a file with other apps.
-            app.keys.insert(keys::ALLOW.name, if nodes.is_empty() { Value::Null } else { json!(nodes) });
-            let _ = writeln!(settings, "\n[apps.{}]", app.name);
-            print::write_keys(&mut settings, &app.keys);
-        }
+        let settings = layout.write(apps, &workload.namespace, &mut losses)?;
         Ok(Self { workload, ok: losses.is_empty(), settings, losses, notes })
     }
 

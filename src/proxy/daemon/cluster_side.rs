@@ -22,7 +22,7 @@ pub fn add_to(apps: &mut [AppStatus], settings: &Settings, served: &[ListenerRun
     for ((status, app), seen) in apps.iter_mut().zip(&settings.apps).zip(seen) {
         status.last_arrival =
             seen.arrival.map(|(at, address)| LastArrival { address, seconds_ago: at.elapsed().as_secs() });
-        status.cluster_address = best_known(app.cluster.address, seen)
+        status.cluster_address = best_known(app.cluster.address_of_this_pi(), seen)
             .and_then(|(address, source)| Some(ClusterAddress { address, source, is_missing: !is_own(address)? }));
         if let Some(tls) = status.tls.as_mut().filter(|tls| tls.client_ca_expires.is_some()) {
             tls.client_certificate = seen.client_certificate.map(|(at, peer, validity)| ClientCertificate {

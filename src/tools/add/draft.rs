@@ -13,6 +13,8 @@ pub struct Draft<'a> {
     pub outline: Outline,
     /// The apps that the file has already.
     pub others: Vec<Arc<AppSettings>>,
+    /// `None` while the file has no app.
+    pub settings: Option<Settings>,
 }
 
 impl<'a> Draft<'a> {
@@ -27,9 +29,10 @@ impl<'a> Draft<'a> {
             let what = format!("{} has an app named `{taken}` already", file.path.display());
             return Err(refuse(Fault::new(what, "choose another name, or edit that app in the file")));
         }
-        let mut draft = Self { file, name, outline, others: Vec::new() };
+        let mut draft = Self { file, name, outline, others: Vec::new(), settings: None };
         if draft.outline.apps().next().is_some() {
-            draft.others = draft.load_bytes(file.bytes().to_vec(), None, Files::Skip)?.apps;
+            let settings = draft.load_bytes(file.bytes().to_vec(), None, Files::Skip)?;
+            (draft.others, draft.settings) = (settings.apps.clone(), Some(settings));
         }
         Ok(draft)
     }
@@ -39,21 +42,35 @@ impl<'a> Draft<'a> {
         table.get(key).map_or_else(|| self.outline.provides(key), |value| !values::is_none(value))
     }
 
-    /// The nodes that every other app lists for itself, if they agree.
-    pub fn common_allow(&self) -> Option<String> {
-        let first = self.others.first()?.allow.as_ref()?.nets();
-        let is_common = self.others.iter().all(|app| app.allow.as_ref().is_some_and(|own| own.nets() == first));
-        is_common.then(|| text::list(first.iter().map(values::net_as_written))).filter(|list| !list.is_empty())
+    /// The first app's nodes go to the top level, for later apps to share.
+    pub(super) fn goes_to_top_level(&self, key: &KeySpec) -> bool {
+        let can_share = || self.outline.can_append(key) && !self.outline.provides(&keys::ALLOW_FILE);
+        key.is_top_level() && (!key.is_per_app() || can_share())
     }
 
-    /// The lines to append. The first app's nodes go to the top level, for later apps to share.
+    /// The new lines, under the headers of their tables.
     pub fn lines(&self, table: &Table) -> String {
-        let is_shared = |key: &KeySpec| self.outline.can_append(key) && !self.outline.provides(&keys::ALLOW_FILE);
-        table.to_toml(&self.name, |key| key.is_top_level() && (!key.is_per_app() || is_shared(key)))
+        self.lines_with(table, &table.to_toml(|key| table.is_default(key)))
     }
 
+    fn lines_with(&self, table: &Table, defaults: &str) -> String {
+        let top_level = table.to_toml(|key| self.goes_to_top_level(key));
+        let defaults = if defaults.is_empty() { String::new() } else { format!("[defaults]\n{defaults}") };
+        let own = table.to_toml(|key| !self.goes_to_top_level(key) && !table.is_default(key));
+        let parts = [top_level, defaults, format!("[apps.{}]\n{own}", self.name)];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The lines are appended, but for those that belong in a `[defaults]` that the file has.
     pub fn bytes(&self, table: &Table) -> Vec<u8> {
-        text::append(self.file.bytes(), &self.lines(table))
+        let defaults = table.to_toml(|key| table.is_default(key));
+        match self.outline.defaults_header().filter(|_| !defaults.is_empty()) {
+            Some(line) => {
+                let appended = text::append(self.file.bytes(), &self.lines_with(table, ""));
+                text::insert_after_line(&appended, line, &defaults)
+            }
+            None => text::append(self.file.bytes(), &self.lines(table)),
+        }
     }
 
     /// Every app, as the proxy would load them.

@@ -47,7 +47,8 @@ pub fn with_listen(draft: &Draft, table: &Table) -> Result<Table, Invalid> {
     let of_others = draft.others.iter().map(|app| &app.listen[..]).filter(|listen| {
         let is_new = !tried.contains(listen);
         tried.push(listen);
-        is_new
+        // A copy of the Pi's address would be one more edit when that changes.
+        is_new && listen.iter().all(|entry| by_interface(entry) == *entry)
     });
     let inherited = draft.outline.provides(&keys::LISTEN).then(|| table.clone());
     let shared = of_others.take(16).map(|listen| table.clone().with(&keys::LISTEN, text::list(listen)));
@@ -84,7 +85,7 @@ fn own_listener(draft: &Draft, alone: &Settings) -> Option<Listen> {
     let app = alone.apps.first()?;
     let in_use: Vec<_> = draft.others.iter().flat_map(|app| &app.listen).chain(&alone.metrics_listen).collect();
     let of_others = draft.others.iter().flat_map(|app| &app.listen).find(|listen| listen.port().is_some());
-    let place = of_others.cloned().or_else(|| towards_nodes(alone, app))?;
+    let place = of_others.map(by_interface).or_else(|| towards_nodes(alone, app))?;
     let sockets = doctor::listening().unwrap_or_default();
     let upstreams: Vec<_> = draft.others.iter().chain([app]).flat_map(|app| app.upstream.addresses()).collect();
     let is_free = |listen: &Listen| {
@@ -96,6 +97,14 @@ fn own_listener(draft: &Draft, alone: &Settings) -> Option<Listen> {
     };
     let first = app.upstream.addresses().first().map_or(USUAL_PORT, SocketAddr::port);
     (first..=u16::MAX).chain(USUAL_PORT..first).map(|port| on_port(&place, port)).find(is_free)
+}
+
+/// The same listener by the name of its interface, if it has an address on the LAN that this machine has.
+fn by_interface(listen: &Listen) -> Listen {
+    let Listen::Address(address) = listen else { return listen.clone() };
+    let interfaces = Interfaces::read().unwrap_or_default();
+    let name = interfaces.names().into_iter().find(|name| *name != "lo" && interfaces.of(name).contains(&address.ip()));
+    name.map_or(listen.clone(), |name| Listen::Interface { name: name.to_owned(), port: address.port() })
 }
 
 fn on_port(place: &Listen, port: u16) -> Listen {

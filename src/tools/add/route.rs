@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::draft::Draft;
 use super::table::Table;
 use crate::kube_objects::names;
-use crate::settings::{AppSettings, Fault, Invalid, Settings, keys};
+use crate::settings::{AppSettings, ClusterFlags, Fault, Invalid, Listen, Problem, Settings, keys};
 use crate::tools::manifests;
 
 /// What a name of 63 characters has room for, before `-doorstep`.
@@ -39,6 +39,19 @@ pub fn check_route_is_free(alone: &Settings) -> Result<(), Fault> {
         }
     }
     manifests::clash_with_others(alone, app).map_or(Ok(()), Err)
+}
+
+/// Refuses an app for which `manifests` would fail, since that stops the run for every app. Returns the warnings.
+pub fn check_route(alone: &Settings) -> Result<Vec<Problem>, Invalid> {
+    let Err(Invalid(errors)) = manifests::generate(alone, &ClusterFlags::default()) else { return Ok(Vec::new()) };
+    // An app on loopback alone is a trial that no cluster can call.
+    let app = &alone.apps[0];
+    let is_trial = app.listen.iter().all(|listen| matches!(listen, Listen::Address(own) if own.ip().is_loopback()));
+    let excused = manifests::endpoint_fault(alone, app).filter(|_| is_trial);
+    let (mut warnings, errors): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(|error| excused.as_ref().is_some_and(|fault| fault.what == error.fault.what));
+    warnings.iter_mut().for_each(|it| it.fault.what.insert_str(0, "`manifests` will refuse this app: "));
+    if errors.is_empty() { Ok(warnings) } else { Err(Invalid(errors)) }
 }
 
 fn published_urls(app: &AppSettings) -> BTreeSet<String> {

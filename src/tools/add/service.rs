@@ -31,6 +31,17 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Reloaded => "doorstep has reloaded.",
+            Self::Started => "doorstep has started.",
+            Self::NotRunning => "No doorstep was found that runs on this file.",
+            Self::Unknown => "The running doorstep could not be asked to reload.",
+        }
+    }
+}
+
 impl Service<'_> {
     /// Whether the file is the one that `doorstep.service` reads.
     pub fn is_installed(&self) -> bool {

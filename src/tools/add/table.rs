@@ -1,6 +1,6 @@
 //! The keys of a new app, and their text in the settings file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path;
 
 use serde_json::Value;
@@ -8,9 +8,13 @@ use serde_json::Value;
 use crate::settings::{KeySpec, Shape, keys, values};
 use crate::text::{self, printable_json};
 
-/// Values by key name, each written as a flag's would be.
 #[derive(Clone, Default)]
-pub struct Table(BTreeMap<&'static str, String>);
+pub struct Table {
+    /// By key name, each written as a flag's would be.
+    values: BTreeMap<&'static str, String>,
+    /// The keys that go to `[defaults]`.
+    defaults: BTreeSet<&'static str>,
+}
 
 impl Table {
     pub fn set(&mut self, key: &KeySpec, value: impl ToString) {
@@ -22,7 +26,24 @@ impl Table {
         if key.name == keys::UPSTREAM.name {
             value = full_upstream(&value);
         }
-        self.0.insert(key.name, value);
+        self.copy(key, value);
+    }
+
+    /// Takes a value from the file as it is.
+    pub(super) fn copy(&mut self, key: &KeySpec, value: String) {
+        self.values.insert(key.name, value);
+    }
+
+    pub(super) fn make_default(&mut self, key: &KeySpec) {
+        self.defaults.insert(key.name);
+    }
+
+    pub fn is_default(&self, key: &KeySpec) -> bool {
+        self.has(key) && self.defaults.contains(key.name)
+    }
+
+    pub fn is_on(&self, key: &KeySpec) -> bool {
+        self.get(key).is_some_and(|value| !values::is_none(value))
     }
 
     pub fn with(mut self, key: &KeySpec, value: impl ToString) -> Self {
@@ -31,21 +52,17 @@ impl Table {
     }
 
     pub fn get(&self, key: &KeySpec) -> Option<&str> {
-        self.0.get(key.name).map(String::as_str)
+        self.values.get(key.name).map(String::as_str)
     }
 
     pub fn has(&self, key: &KeySpec) -> bool {
-        self.0.contains_key(key.name)
+        self.values.contains_key(key.name)
     }
 
-    /// The keys that pass `is_top_level` come before the table's header.
-    pub(super) fn to_toml(&self, app: &str, is_top_level: impl Fn(&KeySpec) -> bool) -> String {
-        let lines = |is_above: bool| -> String {
-            let keys = keys::specs().filter(|key| is_top_level(key) == is_above);
-            keys.filter_map(|key| Some(format!("{} = {}\n", key.name, as_toml(key.shape, self.get(key)?)))).collect()
-        };
-        let above = lines(true);
-        format!("{above}{}[apps.{app}]\n{}", if above.is_empty() { "" } else { "\n" }, lines(false))
+    /// A line for each key that is chosen.
+    pub(super) fn to_toml(&self, is_chosen: impl Fn(&KeySpec) -> bool) -> String {
+        let keys = keys::specs().filter(|key| is_chosen(key));
+        keys.filter_map(|key| Some(format!("{} = {}\n", key.name, as_toml(key.shape, self.get(key)?)))).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The raw observations that `gather` collects and `judge` reads.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -116,8 +116,8 @@ pub enum Binding {
 
 pub struct AppFacts {
     pub entries: Vec<ListenEntry>,
-    /// Whether this machine has `cluster.address`, if that is set.
-    pub has_cluster_address: Option<Result<bool, String>>,
+    /// The address that the settings give this Pi, and whether this machine has it.
+    pub cluster_address: Option<(IpAddr, Result<bool, String>)>,
     pub upstream: Reachability,
     pub tls: Option<TlsFacts>,
     pub login_files: Vec<LoginFile>,

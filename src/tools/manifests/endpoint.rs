@@ -8,6 +8,7 @@ use crate::settings::{AppSettings, ClusterSettings, Listen};
 use crate::sys::interfaces;
 use crate::text::{self, Fault};
 
+#[derive(Clone)]
 pub enum Host {
     Address(IpAddr),
     Name(String),

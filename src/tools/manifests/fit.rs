@@ -6,6 +6,7 @@
 use super::findings::Findings;
 use super::kind::RouteKind::{self, *};
 use super::kind::{has_https_url, needs_tcp};
+use crate::kube_objects::names::is_foreign_class;
 use crate::settings::cluster::{GivenBy, RIVALS};
 use crate::settings::keys::*;
 use crate::settings::{AppSettings, ClusterSettings, KeySpec, Mode};
@@ -25,7 +26,9 @@ pub fn to_app(
     kind: RouteKind,
     findings: &mut Findings,
 ) -> ClusterSettings {
-    for Misfit { key, before, after, remedy } in beyond_kind(app, kind).into_iter().chain(without_effect(app, kind)) {
+    for Misfit { key, before, after, remedy } in
+        beyond_kind(app, kind).into_iter().chain(without_effect(app, &cluster, kind))
+    {
         let what = || format!("{before}{}{after}", cluster.spelling(key));
         match cluster.given_by(key) {
             None => continue,
@@ -78,7 +81,9 @@ fn beyond_kind(app: &AppSettings, kind: RouteKind) -> Vec<Misfit> {
         ),
         (&CLUSTER_PASSTHROUGH, &[IngressRouteTcp], "set mode = \"tcp\", or leave it out"),
         (&CLUSTER_ALPN, &[IngressRouteTcp], leave),
-        (&CLUSTER_INGRESS_CLASS, &[Ingress, HttpProxy], "add --route ingress (cluster.route)"),
+        (&CLUSTER_INGRESS_CLASS, with_secret, "an HTTPRoute goes by cluster.gateway; leave it out"),
+        (&CLUSTER_STANDBY, &[IngressRoute], "only an IngressRoute to an HTTP app can fail over; leave it out"),
+        (&CLUSTER_STANDBY_SECRET, &[IngressRoute], leave),
         (&CLUSTER_GATEWAY, &[HttpRoute], "add --route gateway (cluster.route)"),
     ];
     let misfit = |(key, _, remedy)| Misfit {
@@ -90,14 +95,26 @@ fn beyond_kind(app: &AppSettings, kind: RouteKind) -> Vec<Misfit> {
     table.into_iter().filter(|(_, kinds, _)| !kinds.contains(&kind)).map(misfit).collect()
 }
 
-fn without_effect(app: &AppSettings, kind: RouteKind) -> Vec<Misfit> {
+fn without_effect(app: &AppSettings, cluster: &ClusterSettings, kind: RouteKind) -> Vec<Misfit> {
     let mut misfits = Vec::new();
     let mut add = |keys: &[&'static KeySpec], after, remedy| {
         misfits.extend(keys.iter().map(|key| Misfit { key, before: String::new(), after, remedy }));
     };
     if app.tls.is_none() {
         let remedy = "`doorstep pair` shows what to set";
-        add(&[&CLUSTER_SECRET, &CLUSTER_SERVER_NAME], " does nothing without tls.cert", remedy);
+        add(
+            &[&CLUSTER_SECRET, &CLUSTER_STANDBY_SECRET, &CLUSTER_SERVER_NAME],
+            " does nothing without tls.cert",
+            remedy,
+        );
+    }
+    if cluster.standby.is_none() {
+        add(&[&CLUSTER_STANDBY_SECRET], " does nothing without cluster.standby", "set that, or leave this out");
+    }
+    if matches!(kind, IngressRoute | IngressRouteTcp) && cluster.ingress_class.as_deref().is_some_and(is_foreign_class)
+    {
+        let after = " names another controller, and only Traefik reads this kind of route";
+        add(&[&CLUSTER_INGRESS_CLASS], after, "add --route ingress (cluster.route)");
     }
     if !has_https_url(app) {
         let keys: [&KeySpec; _] = [&CLUSTER_CERT_SECRET, &CLUSTER_CERT_RESOLVER, &CLUSTER_PASSTHROUGH, &CLUSTER_ALPN];

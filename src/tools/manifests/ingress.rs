@@ -59,6 +59,16 @@ struct IngressPort {
     number: u16,
 }
 
+/// One above Traefik's own for a route with guards, so that it wins over a stale twin that has none.
+///
+/// An Ingress has one priority for all its rules, so it gets none if they differ in rank.
+fn priority(plan: &AppPlan) -> Option<usize> {
+    let rules = plan.frontend.hosts.iter().flat_map(|host| host.paths.iter().map(|path| (&host.name, path)));
+    let mut lengths = rules.map(|(host, path)| format!("Host(`{host}`) && PathPrefix(`{path}/`)").len());
+    let first = lengths.next()?;
+    (plan.guard_rank() > 0 && lengths.all(|length| length == first)).then_some(first + 1)
+}
+
 pub fn route(plan: &AppPlan) -> Document {
     let (frontend, cluster) = (&plan.frontend, &plan.cluster);
     let middlewares: Vec<_> =
@@ -66,6 +76,7 @@ pub fn route(plan: &AppPlan) -> Document {
     let annotations = [
         ("traefik.ingress.kubernetes.io/router.entrypoints", frontend.entry_points.join(",")),
         ("traefik.ingress.kubernetes.io/router.middlewares", middlewares.join(",")),
+        ("traefik.ingress.kubernetes.io/router.priority", priority(plan).map(|it| it.to_string()).unwrap_or_default()),
         ("traefik.ingress.kubernetes.io/router.tls", if frontend.has_tls { "true" } else { "" }.into()),
         ("traefik.ingress.kubernetes.io/router.tls.certresolver", cluster.cert_resolver.clone().unwrap_or_default()),
     ];

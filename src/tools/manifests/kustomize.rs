@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::bundle::Bundle;
 use super::weakening;
-use crate::kube_objects::document::{to_yaml, yaml_stream};
+use crate::kube_objects::document::{parse_stream, to_yaml, yaml_stream};
 use crate::kube_objects::names;
 use crate::text::{self, Fault};
 use crate::tools::folder::{Folder, NewFile};
@@ -27,14 +27,18 @@ struct Kustomization<'a> {
 
 pub struct Written {
     pub files: Vec<String>,
+    /// The files that were deleted as stale.
+    pub removed: Vec<String>,
     pub warnings: Vec<Fault>,
 }
 
-/// `other_apps` has the file names of the apps that this run leaves out.
+/// `other_apps` has the file names of the apps that this run leaves out. With `device`, the bundles are all that
+/// this device has, so its other files are stale.
 pub fn write(
     out: &Path,
     bundles: &[Bundle],
     other_apps: &BTreeSet<String>,
+    device: Option<&str>,
     allow_weaker: bool,
 ) -> Result<Written, Fault> {
     let folder = Folder::open(out, 0o777)?;
@@ -58,7 +62,12 @@ pub fn write(
 
     let texts: BTreeMap<_, _> =
         names.iter().chain(&earlier).filter_map(|name| Some((name.clone(), read(name)?))).collect();
-    let mut warnings = weakening::against_folder(bundles, &texts, other_apps).verdict(allow_weaker)?;
+    let is_stale = |name: &String| {
+        let objects = texts.get(name).and_then(|text| parse_stream(text).ok()).unwrap_or_default();
+        device.is_some() && !objects.is_empty() && objects.iter().all(|object| names::device_of(object) == device)
+    };
+    let (stale, earlier): (BTreeSet<_>, BTreeSet<_>) = earlier.into_iter().partition(is_stale);
+    let mut warnings = weakening::against_folder(bundles, &texts, other_apps, &stale).verdict(allow_weaker)?;
 
     let listed = read(INDEX).filter(|index| index.starts_with(MARK)).unwrap_or_default();
     let listed = listed.lines().filter_map(|line| line.trim().strip_prefix("- "));
@@ -75,9 +84,13 @@ pub fn write(
         let listing = read(index).unwrap_or_default();
         let words: BTreeSet<_> = listing.split(|c: char| c.is_whitespace() || "/\"',[]".contains(c)).collect();
         let missing: Vec<_> = names.iter().filter(|name| !words.contains(&name.as_str())).collect();
+        let gone: Vec<_> = stale.iter().filter(|name| words.contains(&name.as_str())).collect();
+        let what = format!("{} is your own, and was left as it is", out.join(index).display());
         if !missing.is_empty() {
-            let what = format!("{} is your own, and was left as it is", out.join(index).display());
-            warnings.push(Fault::new(what, format!("add {} to its resources", text::list(missing))));
+            warnings.push(Fault::new(&what, format!("add {} to its resources", text::list(missing))));
+        }
+        if !gone.is_empty() {
+            warnings.push(Fault::new(what, format!("take {} out of its resources", text::list(gone))));
         }
     } else if let Some(other) = others.iter().find(may_hold_objects).filter(|_| !folder.has(INDEX)) {
         let what = format!("no {INDEX} was written: Flux or Argo CD would prune what it left out, such as {other}");
@@ -92,7 +105,11 @@ pub fn write(
         files.push(marked(INDEX.into(), to_yaml(&index)));
     }
     folder.write(&files)?;
-    Ok(Written { files: files.into_iter().map(|file| file.name).collect(), warnings })
+    for path in stale.iter().map(|name| out.join(name)) {
+        let kept = |error| Fault::new(format!("cannot delete {}: {error}", path.display()), "delete it yourself");
+        fs::remove_file(&path).map_err(kept)?;
+    }
+    Ok(Written { files: files.into_iter().map(|file| file.name).collect(), removed: Vec::from_iter(stale), warnings })
 }
 
 fn is_our_name(name: &str) -> bool {

@@ -107,10 +107,19 @@ fn check_ingress(app: &AppSettings, cluster: &ClusterSettings, findings: &mut Fi
             "set cluster.namespace, or pass --namespace",
         );
     }
-    if !cluster.middleware.is_empty() && !cluster.ingress_class.as_ref().is_some_and(|class| class.contains("traefik"))
-    {
-        let what = "any controller but Traefik would serve this Ingress without its middlewares";
-        findings.warn(what, "name Traefik's class in cluster.ingress_class or with --ingress-class");
+    // Traefik's annotations mean nothing to another controller.
+    let lost = match (cluster.middleware.is_empty(), &app.tls) {
+        (false, _) => "serve this Ingress without its middlewares",
+        (true, Some(_)) => "speak plain HTTP to the Pi, which expects TLS",
+        (true, None) => return,
+    };
+    let remedy = "name Traefik's class in cluster.ingress_class or with --ingress-class";
+    match cluster.ingress_class.as_deref() {
+        Some(class) if class.contains("traefik") => {}
+        Some(class) if names::is_foreign_class(class) => {
+            findings.reject(format!("the controller of the class {class} would {lost}"), remedy);
+        }
+        _ => findings.warn(format!("any controller but Traefik would {lost}"), remedy),
     }
 }
 

@@ -18,9 +18,11 @@ mod limits;
 mod login;
 mod paths;
 mod plan;
+pub mod prune;
 mod service;
 mod siblings;
 mod sites;
+pub mod standby;
 mod traefik;
 mod transport;
 pub mod weakening;
@@ -29,7 +31,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use bundle::Bundle;
+pub use bundle::{Bundle, file_name};
 use clashes::{Claims, Unwritten};
 #[cfg(feature = "kube")]
 pub use endpoint::refusal as address_refusal;
@@ -60,7 +62,12 @@ pub fn generate(settings: &Settings, flags: &ClusterFlags) -> Result<Generated, 
     for app in &settings.apps {
         let mut findings = Findings::default();
         let peers = peers_of(app);
-        if let Some(plan) = AppPlan::new(app, &peers, &siblings, flags.over(app), &mut findings) {
+        let mut cluster = flags.over(app);
+        // A second route from `--name` is in no file, so it must not be pruned as stale.
+        if settings.file.is_some() && object_name(app, &cluster) != object_name(app, &app.cluster) {
+            cluster.switch_off(&keys::CLUSTER_DEVICE);
+        }
+        if let Some(plan) = AppPlan::new(app, &peers, &siblings, cluster, &mut findings) {
             match claims.clash(app, &plan.name, &plan.frontend) {
                 Some((_, fault)) => findings.errors.push(fault),
                 None => unwritten.check(app, &plan.name, &plan.frontend, &mut findings),
@@ -76,7 +83,22 @@ pub fn generate(settings: &Settings, flags: &ClusterFlags) -> Result<Generated, 
         return Err(Invalid(errors));
     }
     let other_apps = settings.hidden_apps().iter().map(|app| bundle::file_name(&object_name(app, &app.cluster)));
-    Ok(Generated { bundles: plans.iter().map(Bundle::new).collect(), warnings, other_apps: other_apps.collect() })
+    let bundles: Vec<_> = plans.iter().map(Bundle::new).collect();
+    check_names(&bundles).map_err(|fault| Invalid(vec![Problem::unplaced(keys::CLUSTER_NAME.name, fault)]))?;
+    Ok(Generated { bundles, warnings, other_apps: other_apps.collect() })
+}
+
+/// An app's further objects have a suffix, such as `-standby`, with which another app's name may end.
+fn check_names(bundles: &[Bundle]) -> Result<(), Fault> {
+    let mut seen = BTreeSet::new();
+    let mut objects = bundles.iter().flat_map(|bundle| &bundle.documents).map(|it| prune::describe(&it.json));
+    let twice = objects.find(|object| !seen.insert(object.clone()));
+    twice.map_or(Ok(()), |object| Err(Fault::new(format!("two apps would write {object}"), "rename one of them")))
+}
+
+/// Why the cluster could not call the app, whatever its route.
+pub fn endpoint_fault(settings: &Settings, app: &AppSettings) -> Option<Fault> {
+    endpoint::choose(app, &peers(settings)(app), &app.cluster, &mut Findings::default()).err()
 }
 
 /// How the app's route would get in the way of one that `--app` leaves out, whatever else is wrong with either.

@@ -1,14 +1,14 @@
 //! One app's settings and the flags, checked against each other.
 
-use super::endpoint::{self, Endpoint, Peers};
+use super::endpoint::{self, Endpoint, Host, Peers};
 use super::findings::Findings;
 use super::frontend::Frontend;
 use super::kind::RouteKind;
 use super::siblings::Siblings;
-use super::{fit, limits, paths};
+use super::{fit, limits, paths, standby};
 use crate::kube_objects::document::Metadata;
-use crate::kube_objects::names;
-use crate::settings::{AppSettings, ClusterSettings};
+use crate::kube_objects::names::{self, DEVICE_LABEL, INSTANCE_LABEL, PRODUCT_LABEL};
+use crate::settings::{AppSettings, ClusterSettings, Login};
 
 pub struct AppPlan<'a> {
     pub app: &'a AppSettings,
@@ -24,8 +24,22 @@ pub struct Hop {
     /// In Traefik's words.
     pub scheme: &'static str,
     pub is_http2: bool,
-    /// The name of its ServersTransport.
-    pub transport: String,
+    /// Ends the names of the objects for this hop.
+    pub suffix: &'static str,
+}
+
+/// The first Pi, or the standby.
+pub struct Pi<'a> {
+    /// The name of its Service.
+    pub service: String,
+    pub host: Host,
+    pub secret: &'a str,
+}
+
+impl Pi<'_> {
+    pub fn transport(&self, hop: &Hop) -> String {
+        format!("{}{}", self.service, hop.suffix)
+    }
 }
 
 pub fn object_name(app: &AppSettings, cluster: &ClusterSettings) -> String {
@@ -56,39 +70,62 @@ impl<'a> AppPlan<'a> {
         limits::check(kind, app, &frontend, &cluster, findings);
         limits::check_shared_connection(kind, app, siblings, findings);
         paths::check(kind, app, &cluster, siblings, findings);
+        standby::check(app, &cluster, &name, findings);
         let endpoint = endpoint.ok().filter(|_| findings.errors.is_empty())?;
         Some(Self { app, cluster, name, endpoint, frontend, kind })
     }
 
     /// The hop that ordinary requests take.
     pub fn hop(&self) -> Hop {
-        self.hop_over(self.app.upstream.is_h2c, self.name.clone())
+        self.hop_over(self.app.upstream.is_h2c, "")
     }
 
     /// The ordinary hop, and for an IngressRoute to an h2c app an HTTP/1.1 hop for requests with unusual methods.
     pub fn hops(&self) -> Vec<Hop> {
         let has_second = self.app.upstream.is_h2c && self.kind == RouteKind::IngressRoute;
-        let second = has_second.then(|| self.hop_over(false, format!("{}-http1", self.name)));
+        let second = has_second.then(|| self.hop_over(false, "-http1"));
         [self.hop()].into_iter().chain(second).collect()
     }
 
-    fn hop_over(&self, is_http2: bool, transport: String) -> Hop {
+    fn hop_over(&self, is_http2: bool, suffix: &'static str) -> Hop {
         let scheme = match (self.app.tls.is_some(), is_http2) {
             (true, _) => "https",
             (false, true) => "h2c",
             (false, false) => "http",
         };
-        Hop { scheme, is_http2, transport }
+        Hop { scheme, is_http2, suffix }
+    }
+
+    /// The first Pi, and then the standby if there is one.
+    pub fn pis(&self) -> Vec<Pi<'_>> {
+        let first = Pi { service: self.name.clone(), host: self.endpoint.host.clone(), secret: self.cluster.secret() };
+        let second = self.cluster.standby.map(|address| Pi {
+            service: standby::service_name(&self.name),
+            host: Host::Address(address),
+            secret: self.cluster.standby_secret(),
+        });
+        [first].into_iter().chain(second).collect()
+    }
+
+    /// What a route adds to its priority for its guards, so that it wins over a stale twin that has fewer.
+    ///
+    /// It stays below 4, the least by which the rule for a longer path ranks higher.
+    pub fn guard_rank(&self) -> usize {
+        match self.cluster.middleware.len() + self.cluster.tcp_middleware.len() {
+            1.. if self.app.login == Some(Login::Traefik) => 3,
+            count => count.min(2),
+        }
     }
 
     pub fn metadata(&self) -> Metadata {
-        Metadata {
-            name: self.name.clone(),
-            namespace: self.cluster.namespace.clone(),
-            labels: [("app.kubernetes.io/name", "doorstep".into()), ("app.kubernetes.io/instance", self.name.clone())]
-                .into(),
-            ..Metadata::default()
-        }
+        self.metadata_named(self.name.clone())
+    }
+
+    pub fn metadata_named(&self, name: String) -> Metadata {
+        let labels = [(PRODUCT_LABEL, "doorstep".into()), (INSTANCE_LABEL, self.name.clone())];
+        let device = self.cluster.device.clone().map(|device| (DEVICE_LABEL, device));
+        let labels = labels.into_iter().chain(device).collect();
+        Metadata { name, namespace: self.cluster.namespace.clone(), labels, ..Metadata::default() }
     }
 
     /// Where a kind takes one object for each host, `index` counts them.

@@ -5,10 +5,12 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use super::endpoint::Host;
-use super::plan::AppPlan;
+use super::plan::{AppPlan, Pi};
 use super::transport;
 use crate::kube_objects::document::{Document, Metadata, Spec};
 use crate::settings::{Reference, RouteApi};
+
+const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,23 +60,29 @@ pub fn documents(plan: &AppPlan) -> Vec<Document> {
         scheme => (scheme, Some(scheme)),
     };
     let ports = [NamedPort { name, protocol: "TCP", app_protocol, port: plan.endpoint.port }];
-    let service = |r#type, external_name| {
-        Document::new(
-            "v1",
-            "Service",
-            service_metadata(plan),
-            Spec { spec: ServiceSpec { r#type, external_name, ports } },
-        )
+    let service = |metadata, external_name: Option<&str>| {
+        let r#type = if external_name.is_some() { "ExternalName" } else { "ClusterIP" };
+        Document::new("v1", "Service", metadata, Spec { spec: ServiceSpec { r#type, external_name, ports } })
     };
-    match &plan.endpoint.host {
-        Host::Name(host) => vec![service("ExternalName", Some(host))],
-        Host::Address(address) => vec![service("ClusterIP", None), slice(plan, *address, ports)],
-    }
+    let of_pi = |pi: Pi| {
+        let mut metadata = service_metadata(plan, &pi);
+        match pi.host {
+            Host::Name(host) => vec![service(metadata, Some(&host))],
+            // Traefik checks the health only of an ExternalName Service, and takes an address for the name.
+            Host::Address(address) if plan.cluster.standby.is_some() => {
+                // The command that applies a changed address picks its objects by this label.
+                metadata.labels.insert(SERVICE_NAME_LABEL, pi.service);
+                vec![service(metadata, Some(&address.to_string()))]
+            }
+            Host::Address(address) => vec![service(metadata, None), slice(plan, address, ports)],
+        }
+    };
+    plan.pis().into_iter().flat_map(of_pi).collect()
 }
 
 /// For an Ingress, Traefik takes from the Service how to speak to it.
-fn service_metadata(plan: &AppPlan) -> Metadata {
-    let mut metadata = plan.metadata();
+fn service_metadata(plan: &AppPlan, pi: &Pi) -> Metadata {
+    let mut metadata = plan.metadata_named(pi.service.clone());
     if matches!(plan.cluster.route, RouteApi::Ingress | RouteApi::None) && !plan.frontend.is_tcp {
         metadata.annotations.insert("traefik.ingress.kubernetes.io/service.serversscheme", plan.hop().scheme.into());
         let transport = Reference { name: plan.name.clone(), namespace: plan.cluster.namespace.clone() };
@@ -87,7 +95,7 @@ fn service_metadata(plan: &AppPlan) -> Metadata {
 
 fn slice(plan: &AppPlan, address: IpAddr, ports: [NamedPort; 1]) -> Document {
     let mut metadata = plan.metadata();
-    metadata.labels.insert("kubernetes.io/service-name", plan.name.clone());
+    metadata.labels.insert(SERVICE_NAME_LABEL, plan.name.clone());
     metadata.labels.insert("endpointslice.kubernetes.io/managed-by", "doorstep".into());
     let conditions = Conditions { ready: true, serving: true, terminating: false };
     let slice = Slice {

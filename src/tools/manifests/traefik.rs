@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use super::plan::{AppPlan, Hop};
+use super::plan::{AppPlan, Hop, Pi};
 use super::sites::PublicHost;
+use super::standby;
 use crate::kube_objects::document::{Document, Metadata, Spec};
 use crate::kube_objects::exposure::query_filter;
+use crate::kube_objects::names::PROBE_HEADER;
 use crate::settings::{Mode, Reference};
 
 /// The methods that go over HTTP/2. No matcher can ask whether a method is valid, and an invalid one such as `G(T`
@@ -16,13 +18,13 @@ const USUAL_METHODS: [&str; 7] = ["POST", "GET", "HEAD", "PUT", "PATCH", "DELETE
 #[serde(rename_all = "camelCase")]
 struct IngressRoute<'a> {
     entry_points: &'a [String],
-    routes: Vec<TraefikRule<'a>>,
+    routes: Vec<TraefikRule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tls: Option<PublicTls<'a>>,
 }
 
 #[derive(Serialize)]
-struct TraefikRule<'a> {
+struct TraefikRule {
     #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<&'static str>,
     r#match: String,
@@ -30,20 +32,49 @@ struct TraefikRule<'a> {
     priority: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     middlewares: Vec<Reference>,
-    services: [TraefikService<'a>; 1],
+    services: [Target; 1],
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct TraefikService<'a> {
-    name: &'a str,
-    port: u16,
-    /// Without it, Traefik guesses from the port's number and name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scheme: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tls: Option<bool>,
-    servers_transport: String,
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Target {
+    Service {
+        name: String,
+        port: u16,
+        /// Without it, Traefik guesses from the port's number and name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        scheme: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tls: Option<bool>,
+        servers_transport: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        health_check: Option<HealthCheck>,
+    },
+    Failover {
+        name: String,
+        kind: &'static str,
+    },
+}
+
+#[derive(Serialize)]
+struct HealthCheck {
+    hostname: String,
+    path: String,
+    interval: &'static str,
+    timeout: &'static str,
+}
+
+#[derive(Serialize)]
+struct TraefikService {
+    failover: Failover,
+}
+
+#[derive(Serialize)]
+struct Failover {
+    service: Target,
+    fallback: Target,
+    /// Required, and empty: for a status in here, Traefik would send the request to the standby as well.
+    errors: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -75,7 +106,8 @@ pub fn route(plan: &AppPlan) -> Vec<Document> {
         ("IngressRouteTCP", vec![tcp_rule(plan)])
     } else {
         // Traefik ranks rules by their length, so a rule for each host lets another app have a path on it.
-        ("IngressRoute", frontend.hosts.iter().flat_map(|host| http_rules(plan, host)).collect())
+        let rules = frontend.hosts.iter().flat_map(|host| http_rules(plan, host));
+        ("IngressRoute", rules.chain(probe_rules(plan)).collect())
     };
     let tls_option = (frontend.is_tcp && frontend.has_tls && !cluster.passthrough).then(|| tls_option(plan));
     let tls = frontend.has_tls.then(|| PublicTls {
@@ -84,37 +116,80 @@ pub fn route(plan: &AppPlan) -> Vec<Document> {
         options: tls_option.as_ref().map(|_| Reference { name: plan.name.clone(), namespace: None }),
         passthrough: cluster.passthrough.then_some(true),
     });
-    let route =
-        document(kind, plan.route_metadata(0), IngressRoute { entry_points: &frontend.entry_points, routes, tls });
+    let mut metadata = plan.route_metadata(0);
+    // The field `ingressClassName` needs the CRDs of Traefik 3.7, and every version reads the annotation.
+    metadata.annotations.extend(cluster.ingress_class.clone().map(|class| ("kubernetes.io/ingress.class", class)));
+    let route = document(kind, metadata, IngressRoute { entry_points: &frontend.entry_points, routes, tls });
     let filter = (!frontend.is_tcp && plan.hop().is_http2)
-        .then(|| document("Middleware", Metadata { name: query_filter_name(plan), ..plan.metadata() }, query_filter()));
-    tls_option.into_iter().chain(filter).chain([route]).collect()
+        .then(|| document("Middleware", plan.metadata_named(query_filter_name(plan)), query_filter()));
+    tls_option.into_iter().chain(filter).chain(failovers(plan)).chain([route]).collect()
 }
 
-fn service<'a>(plan: &'a AppPlan, hop: Hop) -> TraefikService<'a> {
+fn service(plan: &AppPlan, pi: &Pi, hop: &Hop, health_check: Option<HealthCheck>) -> Target {
     let is_tcp = plan.frontend.is_tcp;
-    TraefikService {
-        name: &plan.name,
+    Target::Service {
+        name: pi.service.clone(),
         port: plan.endpoint.port,
         scheme: (!is_tcp).then_some(hop.scheme),
         tls: (is_tcp && plan.app.tls.is_some()).then_some(true),
-        servers_transport: hop.transport,
+        servers_transport: pi.transport(hop),
+        health_check,
     }
 }
 
-fn tcp_rule<'a>(plan: &'a AppPlan) -> TraefikRule<'a> {
+fn target(plan: &AppPlan, hop: &Hop) -> Target {
+    match &plan.pis()[..] {
+        [only] => service(plan, only, hop, None),
+        _ => Target::Failover { name: format!("{}{}", plan.name, hop.suffix), kind: "TraefikService" },
+    }
+}
+
+/// With a standby, a TraefikService for each hop.
+fn failovers(plan: &AppPlan) -> Vec<Document> {
+    let ([first, second], Some((site, path))) = (&plan.pis()[..], standby::health_url(plan.app)) else {
+        return Vec::new();
+    };
+    let of_hop = |hop: &Hop| {
+        let check = || HealthCheck { hostname: site.name.clone(), path: path.clone(), interval: "1s", timeout: "1s" };
+        let [service, fallback] = [first, second].map(|pi| service(plan, pi, hop, Some(check())));
+        let spec = TraefikService { failover: Failover { service, fallback, errors: Default::default() } };
+        document("TraefikService", plan.metadata_named(format!("{}{}", plan.name, hop.suffix)), spec)
+    };
+    plan.hops().iter().map(of_hop).collect()
+}
+
+/// A failover hides which Pi answers. These rules lead `verify` to the health path of each, and to nothing else.
+fn probe_rules(plan: &AppPlan) -> Vec<TraefikRule> {
+    const ABOVE_OTHER_RULES: usize = 1_000_000;
+    let Some((site, path)) = standby::health_url(plan.app).filter(|_| plan.cluster.standby.is_some()) else {
+        return Vec::new();
+    };
+    // The last hop is HTTP/1.1, which needs no filter.
+    let hop = plan.hops().pop().unwrap_or_else(|| plan.hop());
+    let rule = |pi: &Pi| TraefikRule {
+        kind: Some("Rule"),
+        r#match: format!("Host(`{}`) && Path(`{path}`) && Header(`{PROBE_HEADER}`, `{}`)", site.name, pi.service),
+        priority: Some(ABOVE_OTHER_RULES),
+        middlewares: plan.cluster.middleware.clone(),
+        services: [service(plan, pi, &hop, None)],
+    };
+    plan.pis().iter().map(rule).collect()
+}
+
+fn tcp_rule(plan: &AppPlan) -> TraefikRule {
     let names = plan.frontend.hosts.iter().map(|host| host.name.as_str());
     let names: Vec<_> = if plan.frontend.takes_all() { vec!["*"] } else { names.collect() };
+    let r#match = any_of(names.iter().map(|name| format!("HostSNI(`{name}`)")));
     TraefikRule {
         kind: None,
-        r#match: any_of(names.iter().map(|name| format!("HostSNI(`{name}`)"))),
-        priority: None,
+        priority: (plan.guard_rank() > 0).then(|| r#match.len() + plan.guard_rank()),
+        r#match,
         middlewares: plan.cluster.tcp_middleware.clone(),
-        services: [service(plan, plan.hop())],
+        services: [target(plan, &plan.hop())],
     }
 }
 
-fn http_rules<'a>(plan: &'a AppPlan, host: &PublicHost) -> Vec<TraefikRule<'a>> {
+fn http_rules(plan: &AppPlan, host: &PublicHost) -> Vec<TraefikRule> {
     let subtree = |path: &str| format!("(Path(`{path}`) || PathPrefix(`{path}/`))");
     let usual_methods = any_of(USUAL_METHODS.iter().map(|method| format!("Method(`{method}`)")));
     let mut rules = Vec::new();
@@ -132,8 +207,8 @@ fn http_rules<'a>(plan: &'a AppPlan, host: &PublicHost) -> Vec<TraefikRule<'a>> 
                 r#match += &format!(" && !({usual_methods})");
             }
             // The additions would make the rule outrank others on this host, which may be the ones with a login.
-            let priority = (r#match.len() != site.len()).then_some(site.len());
-            let services = [service(plan, hop)];
+            let priority = Some(site.len() + plan.guard_rank()).filter(|priority| *priority != r#match.len());
+            let services = [target(plan, &hop)];
             rules.push(TraefikRule { kind: Some("Rule"), r#match, priority, middlewares, services });
         }
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::plan::{AppPlan, Hop};
-use crate::kube_objects::document::{Document, Metadata, Spec};
+use super::plan::{AppPlan, Hop, Pi};
+use crate::kube_objects::document::{Document, Spec};
 use crate::settings::{Reference, RouteApi};
 
 const DIAL_TIMEOUT: &str = "5s";
@@ -85,16 +85,19 @@ pub fn documents(plan: &AppPlan) -> Vec<Document> {
     if !is_written(plan) {
         return Vec::new();
     }
-    let secret = plan.cluster.secret();
-    let tls = plan.app.tls.as_ref().map(|files| TransportTls {
-        server_name: plan.cluster.server_name(),
-        root_cas: [RootCa { secret }],
-        certificates_secrets: files.client_ca.is_some().then_some([secret]),
-    });
-    if plan.frontend.is_tcp {
-        return vec![for_tcp(plan, tls)];
+    let mut documents = Vec::new();
+    for pi in plan.pis() {
+        let tls = plan.app.tls.as_ref().map(|files| TransportTls {
+            server_name: plan.cluster.server_name(),
+            root_cas: [RootCa { secret: pi.secret }],
+            certificates_secrets: files.client_ca.is_some().then_some([pi.secret]),
+        });
+        match plan.frontend.is_tcp {
+            true => documents.push(for_tcp(plan, tls)),
+            false => documents.extend(plan.hops().iter().map(|hop| for_http(plan, &pi, hop, tls))),
+        }
     }
-    plan.hops().iter().map(|hop| for_http(plan, hop, tls)).collect()
+    documents
 }
 
 fn for_tcp(plan: &AppPlan, tls: Option<TransportTls>) -> Document {
@@ -103,7 +106,7 @@ fn for_tcp(plan: &AppPlan, tls: Option<TransportTls>) -> Document {
     Document::new("traefik.io/v1alpha1", "ServersTransportTCP", plan.metadata(), Spec { spec })
 }
 
-fn for_http(plan: &AppPlan, hop: &Hop, tls: Option<TransportTls>) -> Document {
+fn for_http(plan: &AppPlan, pi: &Pi, hop: &Hop, tls: Option<TransportTls>) -> Document {
     let ping = hop.is_http2.then_some("4s");
     let forwarding_timeouts = Timeouts {
         dial_timeout: DIAL_TIMEOUT,
@@ -119,6 +122,6 @@ fn for_http(plan: &AppPlan, hop: &Hop, tls: Option<TransportTls>) -> Document {
         max_idle_conns_per_host: 200,
         forwarding_timeouts,
     };
-    let metadata = Metadata { name: hop.transport.clone(), ..plan.metadata() };
+    let metadata = plan.metadata_named(pi.transport(hop));
     Document::new("traefik.io/v1alpha1", "ServersTransport", metadata, Spec { spec })
 }

@@ -41,7 +41,7 @@ impl Comparison {
             let labels: BTreeSet<_> = guards.map(|guard| guard.label).collect();
             self.losses.extend(labels.iter().map(|label| format!("{place}: the route is removed, with {label}")));
         }
-        for loss in exposure::losses(old, new) {
+        for loss in self.losses_across_namespaces(place, old, new) {
             match loss.weakens() {
                 true => self.losses.push(format!("{place}: {loss}")),
                 false => {
@@ -51,10 +51,54 @@ impl Comparison {
         }
     }
 
+    /// A route that moves to another namespace names the Middlewares there, which is a warning and no loss.
+    fn losses_across_namespaces(&mut self, place: &str, old: &[Value], new: &[Value]) -> Vec<exposure::Loss> {
+        let losses = exposure::losses(old, new);
+        let is_middleware = |loss: &exposure::Loss| loss.kind == LossKind::Middleware;
+        if !losses.iter().any(is_middleware) {
+            return losses;
+        }
+        let once_moved = exposure::losses(&old.iter().map(|object| moved(object, new)).collect::<Vec<_>>(), new);
+        if once_moved.iter().any(is_middleware) {
+            return losses;
+        }
+        let what = format!("{place}: the route now takes its Middlewares from another namespace");
+        self.warnings.push(Fault::new(what, "see that they are there, and guard as well as the old ones"));
+        once_moved
+    }
+
     fn parse(&mut self, name: &str, text: &str) -> Option<Vec<Value>> {
         let unreadable = |why| self.losses.push(format!("{name} cannot be compared: {why}"));
         parse_stream(text).map_err(unreadable).ok()
     }
+}
+
+/// The object as it would be in the namespace of its namesake among `new`.
+fn moved(object: &Value, new: &[Value]) -> Value {
+    let is_namesake =
+        |it: &&Value| it["kind"] == object["kind"] && it["metadata"]["name"] == object["metadata"]["name"];
+    let from = given(&object["metadata"]["namespace"]);
+    let to = new.iter().find(is_namesake).and_then(|it| given(&it["metadata"]["namespace"]));
+    let (mut object, Some((from, to))) = (object.clone(), from.zip(to)) else { return object.clone() };
+    object["metadata"]["namespace"] = to.into();
+    // Traefik's annotations write the namespace before each name.
+    let annotations = object["metadata"].get_mut("annotations").and_then(Value::as_object_mut);
+    for (_, value) in annotations.into_iter().flatten().filter(|(_, value)| string(value).contains("@kubernetescrd")) {
+        let rename = |name: &str| name.strip_prefix(&format!("{from}-")).map_or(name.into(), |it| format!("{to}-{it}"));
+        *value = string(value).split(',').map(rename).collect::<Vec<String>>().join(",").into();
+    }
+    object
+}
+
+/// What is lost when `stale` objects go, and their requests pass to the routes among `kept`.
+pub fn of_pruning(stale: &[Value], kept: &[Value]) -> Comparison {
+    let mut comparison = Comparison::default();
+    if !stale.is_empty() {
+        let losses = comparison.losses_across_namespaces("pruning", &[kept, stale].concat(), kept);
+        let losses = losses.iter().filter(|loss| loss.weakens());
+        comparison.losses = losses.map(|loss| format!("without the stale objects, {loss}")).collect();
+    }
+    comparison
 }
 
 /// Compares the bundles with the cluster's objects, among which each of their routes must be.
@@ -87,13 +131,16 @@ pub fn against_cluster(bundles: &[Bundle], live: &[Value]) -> Comparison {
 
 /// Compares the bundles with a folder's `files`, which are the texts of earlier runs by file name.
 ///
-/// `other_apps` has the file names of the apps that this run leaves out.
+/// `other_apps` has the file names of the apps that this run leaves out, and `stale` those that it deletes.
 pub fn against_folder(
     bundles: &[Bundle],
     files: &BTreeMap<String, String>,
     other_apps: &BTreeSet<String>,
+    stale: &BTreeSet<String>,
 ) -> Comparison {
-    let (mut comparison, mut added) = (Comparison::default(), Vec::new());
+    let deleted: Vec<_> = stale.iter().filter_map(|name| parse_stream(files.get(name)?).ok()).flatten().collect();
+    let mut comparison = of_pruning(&deleted, &bundles.iter().flat_map(Bundle::objects).collect::<Vec<_>>());
+    let mut added = Vec::new();
     let neighbours = Neighbours::new(bundles, files);
     let mut left: BTreeSet<_> = files.keys().filter(|name| !other_apps.contains(*name)).collect();
     for bundle in bundles {
@@ -119,7 +166,7 @@ pub fn against_folder(
     if !added.is_empty() {
         let read = |name: &String| Some(File { objects: comparison.parse(name, &files[name])?, name: name.clone() });
         let left: Vec<_> = left.into_iter().filter_map(read).collect();
-        compare_with_left(&added, &left, &mut comparison);
+        compare_with_left(&added, &left, stale, &mut comparison);
     }
     comparison
 }
@@ -235,7 +282,7 @@ impl Neighbours {
 }
 
 /// A file under a new name replaces nothing, but its route competes with those that stay behind for the same app.
-fn compare_with_left(added: &[File], left: &[File], comparison: &mut Comparison) {
+fn compare_with_left(added: &[File], left: &[File], stale: &BTreeSet<String>, comparison: &mut Comparison) {
     let mut by_trace = BTreeMap::<Trace, [Vec<usize>; 2]>::new();
     for (side, files) in [left, added].into_iter().enumerate() {
         for (index, file) in files.iter().enumerate() {
@@ -249,11 +296,12 @@ fn compare_with_left(added: &[File], left: &[File], comparison: &mut Comparison)
             let names = text::shorten(&text::list(chosen.clone().map(|file| &file.name)), 200).into_owned();
             File { name: names, objects: chosen.flat_map(|file| file.objects.clone()).collect() }
         };
+        let stays = old.iter().any(|&index| !stale.contains(&left[index].name));
         let (old, new) = (join(left, &old), join(added, &new));
         let lost = exposure::losses(&old.objects, &new.objects).into_iter().filter(exposure::Loss::weakens);
         comparison.losses.extend(lost.map(|loss| format!("{}, beside {}: {loss}", new.name, old.name)));
         let is_guard = |loss: &exposure::Loss| loss.weakens() && loss.kind != LossKind::Paths;
-        if let Some(loss) = exposure::losses(&new.objects, &old.objects).into_iter().find(is_guard) {
+        if let Some(loss) = exposure::losses(&new.objects, &old.objects).into_iter().find(is_guard).filter(|_| stays) {
             let what = format!("{} stays, and is weaker than {}: {loss}", old.name, new.name);
             comparison.warnings.push(Fault::new(what, "delete it and run this again, unless that is meant"));
         }

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PublicKeyData,
 };
 use x509_parser::time::ASN1Time;
 
-use crate::text::{self, Fault};
+use crate::text::Fault;
 use crate::tls::{self, Validity};
 
 pub const DAY: u64 = 24 * 3600;
@@ -61,8 +63,8 @@ impl CertificateAuthority {
             let what = format!("{cert_name} expired on {}", validity.expiry());
             return Err(Fault::new(what, "make a new CA with --force"));
         }
-        let bytes = text::read_file(cert_path, 1).map_err(|error| Fault::unreadable(cert_path, &error))?;
-        let cert = certificate_blocks(&text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()));
+        // Only the certificates, so that a key kept in the same file never reaches the cluster.
+        let cert = certificates.iter().map(|der| to_pem(der)).collect();
         let credentials = Credentials { cert, key: key.serialize_pem(), validity };
         let issuer = Issuer::from_ca_cert_der(der, key).map_err(|error| unusable(format!("{cert_name}: {error}")))?;
         Ok(Self { credentials, issuer })
@@ -90,12 +92,9 @@ impl CertificateAuthority {
     }
 }
 
-/// Only the certificates, tidied, so that a key kept in the same file never reaches the cluster.
-fn certificate_blocks(pem: &str) -> String {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let bodies = pem.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
-    bodies.map(|body| format!("{BEGIN}\n{}\n{END}\n", body.split_whitespace().collect::<Vec<_>>().join("\n"))).collect()
+fn to_pem(der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|chunk| STANDARD.encode(chunk) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }
 
 fn params(common_name: &str, validity: Validity) -> Result<CertificateParams, Fault> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::authority::Credentials;
-use crate::kube_objects::document::{Document, Metadata, yaml_stream};
+use crate::kube_objects::document::{Document, Metadata, parse_stream, yaml_stream};
 use crate::kube_objects::names::{self, DEFAULT_SECRET};
 use crate::text;
 
@@ -15,6 +15,8 @@ use crate::text;
 pub struct Placement {
     pub name: Option<String>,
     pub namespaces: Vec<String>,
+    /// They count unless `namespaces` is given.
+    pub namespaces_of_apps: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -29,17 +31,17 @@ impl Placement {
         self.name.as_deref().unwrap_or(DEFAULT_SECRET)
     }
 
-    /// Fills in what was not given from the file that we wrote before: a renewed Secret that went somewhere
-    /// else would leave the one in use to expire.
+    /// Fills in what was not given from the file that we wrote before, and from the namespaces that the apps are in: a
+    /// renewed Secret that went somewhere else would leave the one in use to expire.
     pub fn or_as_in(mut self, earlier: &Path) -> Self {
         let yaml = text::read_file(earlier, 1).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
+        let secrets = parse_stream(&yaml).unwrap_or_default();
         let values = |key: &'static str| {
-            let values = yaml.lines().filter_map(move |line| line.trim().strip_prefix(key));
-            values.filter_map(|value| names::subdomain(value.trim_matches([' ', '"', '\''])).ok())
+            secrets.iter().filter_map(move |secret| names::subdomain(secret["metadata"][key].as_str()?).ok())
         };
-        self.name = self.name.or_else(|| values("name:").next());
+        self.name = self.name.or_else(|| values("name").next());
         if self.namespaces.is_empty() {
-            self.namespaces = values("namespace:").collect();
+            self.namespaces = values("namespace").chain(self.namespaces_of_apps.drain(..)).collect();
         }
         self.namespaces.sort();
         self.namespaces.dedup();

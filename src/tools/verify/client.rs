@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 
 use super::facts::{Ends, Unreached};
+use crate::kube_objects::names::PROBE_HEADER;
 use crate::policy::fields::VERIFY_MARK;
 use crate::policy::host::{Scheme, Site};
 use crate::tls::Validity;
@@ -70,7 +71,9 @@ async fn secure(
 pub struct Get<'a> {
     pub site: &'a Site,
     pub target: &'a str,
-    pub mark: &'a str,
+    pub mark: Option<&'a str>,
+    /// The Service of one Pi of a failover pair.
+    pub service: Option<&'a str>,
     pub credential: Option<&'a HeaderMap>,
     /// How long to wait for the response's head.
     pub patience: Duration,
@@ -111,8 +114,10 @@ impl Get<'_> {
             .header(header::HOST, self.site.host())
             .header(header::USER_AGENT, concat!("doorstep-verify/", env!("CARGO_PKG_VERSION")))
             .header(header::ACCEPT, "text/html,*/*")
-            .header(header::CACHE_CONTROL, "no-cache")
-            .header(&VERIFY_MARK, self.mark);
+            .header(header::CACHE_CONTROL, "no-cache");
+        let own = [(VERIFY_MARK.as_str(), self.mark), (PROBE_HEADER, self.service)];
+        let own = own.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let request = own.fold(request, |request, (name, value)| request.header(name, value));
         let mut request = request.body(Empty::new()).ok()?;
         request.headers_mut().extend(self.credential.cloned().unwrap_or_default());
         Some(request)

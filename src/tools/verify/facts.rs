@@ -46,7 +46,8 @@ pub struct Ends {
 pub enum Traffic {
     Http(Box<Requests>),
     /// A `tcp` app's bytes can carry no mark, so there are only the counts.
-    Tcp(Change),
+    /// They are `None` away from the Pi.
+    Tcp(Option<Change>),
 }
 
 pub struct Requests {
@@ -56,6 +57,8 @@ pub struct Requests {
     pub with_credential: Option<Attempt>,
     /// The request that arrived, sent again: a Service with two endpoints takes turns.
     pub repeats: Vec<Attempt>,
+    /// With a standby, a request for the health path of the first Pi and one for that of the second.
+    pub probes: Option<[Attempt; 2]>,
 }
 
 impl Requests {
@@ -77,6 +80,8 @@ pub enum Sighting {
     Arrived(Arrival),
     /// The mark did not reach the proxy, whose counts changed in this way meanwhile.
     Missed(Change),
+    /// There was no proxy here to look out for the request.
+    Unobserved,
 }
 
 impl Attempt {

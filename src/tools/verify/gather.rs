@@ -19,6 +19,7 @@ use crate::policy::fields::VERIFY_MARK;
 use crate::policy::host::{Authority, Site};
 use crate::settings::{AppSettings, Mode};
 use crate::sys::resolver::{self, LookupError};
+use crate::tools::manifests::{object_name, standby};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(15);
 /// How long a response may take, beyond the app's `connect_timeout`.
@@ -55,7 +56,7 @@ impl FromStr for Via {
 /// `is_only_app` lets `--via` stand for the address of a `tcp` app that has no URL.
 pub async fn visits(
     app: &AppSettings,
-    proxy: &mut Proxy<'_>,
+    mut proxy: Option<&mut Proxy<'_>>,
     options: &Options,
     is_only_app: bool,
 ) -> Result<Vec<Visit>, String> {
@@ -65,7 +66,7 @@ pub async fn visits(
     }
     let mut visits = Vec::new();
     for site in sites {
-        visits.push(visit(app, site, proxy, options).await?);
+        visits.push(visit(app, site, proxy.as_deref_mut(), options).await?);
     }
     Ok(visits)
 }
@@ -73,7 +74,7 @@ pub async fn visits(
 async fn visit(
     app: &AppSettings,
     site: Option<&Site>,
-    proxy: &mut Proxy<'_>,
+    mut proxy: Option<&mut Proxy<'_>>,
     options: &Options,
 ) -> Result<Visit, String> {
     let lookup = look_up(site, options.via).await;
@@ -86,7 +87,7 @@ async fn visit(
     if app.mode == Mode::Tcp {
         // A server may refuse a client that offers only protocols which it does not speak.
         tls.iter_mut().for_each(|tls| Arc::make_mut(tls).alpn_protocols.clear());
-        proxy.change(&app.name)?;
+        proxy.as_mut().map(|proxy| proxy.change(&app.name)).transpose()?;
     }
     let reach = match client::connect(addresses, site, tls.as_ref()).await {
         Ok((stream, ends)) => {
@@ -95,7 +96,10 @@ async fn visit(
                     let mut visitor = Visitor { app, site, address: ends.remote, unused: Some(stream), proxy, options };
                     Traffic::Http(Box::new(visitor.requests().await?))
                 }
-                None => Traffic::Tcp(await_tunnel(app, proxy, stream).await?),
+                None => match proxy {
+                    Some(proxy) => Traffic::Tcp(Some(await_tunnel(app, proxy, stream).await?)),
+                    None => Traffic::Tcp(None),
+                },
             };
             Ok(Reached { ends, now: SystemTime::now(), traffic })
         }
@@ -137,7 +141,7 @@ struct Visitor<'a, 'p> {
     address: SocketAddr,
     /// The connection whose certificate is reported, until the first request takes it.
     unused: Option<Box<dyn Io>>,
-    proxy: &'a mut Proxy<'p>,
+    proxy: Option<&'a mut Proxy<'p>>,
     options: &'a Options,
 }
 
@@ -151,7 +155,7 @@ impl Visitor<'_, '_> {
             Some(_) => Some(self.get(&target, credential).await?),
             None => None,
         };
-        let mut requests = Requests { anonymous, redirected, with_credential, repeats: Vec::new() };
+        let mut requests = Requests { anonymous, redirected, with_credential, repeats: Vec::new(), probes: None };
 
         // A failure is slow to repeat, and a refusal may count towards a lock-out.
         let furthest = requests.furthest();
@@ -161,6 +165,15 @@ impl Visitor<'_, '_> {
             for _ in 0..REPEATS {
                 requests.repeats.push(self.get(&target, credential).await?);
             }
+        }
+        let health = standby::health_url(self.app).filter(|(site, _)| standby::is_used(self.app) && *site == self.site);
+        if let Some((_, path)) = health {
+            let first = object_name(self.app, &self.app.cluster);
+            let second = standby::service_name(&first);
+            // A refused credential is not tried again, which could lock its user out.
+            let credential = credential.filter(|_| !matches!(requests.furthest().status(), Some(401 | 429)));
+            let first = self.get_from(Some(&first), &path, credential).await?;
+            requests.probes = Some([first, self.get_from(Some(&second), &path, credential).await?]);
         }
         Ok(requests)
     }
@@ -178,6 +191,15 @@ impl Visitor<'_, '_> {
     }
 
     async fn get(&mut self, target: &str, credential: Option<&HeaderMap>) -> Result<Attempt, String> {
+        self.get_from(None, target, credential).await
+    }
+
+    async fn get_from(
+        &mut self,
+        service: Option<&str>,
+        target: &str,
+        credential: Option<&HeaderMap>,
+    ) -> Result<Attempt, String> {
         let stream = match self.unused.take() {
             Some(stream) => Some(stream),
             None => client::connect(&[self.address], Some(self.site), self.options.tls.as_ref())
@@ -185,22 +207,26 @@ impl Visitor<'_, '_> {
                 .ok()
                 .map(|open| open.0),
         };
-        let mark = self.proxy.mark()?;
+        let mark = self.proxy.as_ref().map(|proxy| proxy.mark()).transpose()?;
         let patience = self.app.timeouts.connect.saturating_add(RESPONSE_TIME).min(LIFETIME * 2 / 3);
-        let response = Get { site: self.site, target, mark: &mark, credential, patience }.send(stream).await;
-        let sighting = match self.proxy.arrivals(&mark)?.into_iter().rfind(|arrival| self.is_the_visit(arrival)) {
+        let get = Get { site: self.site, target, mark: mark.as_deref(), service, credential, patience };
+        let response = get.send(stream).await;
+        let Some((proxy, mark)) = self.proxy.as_mut().zip(mark) else {
+            return Ok(Attempt { response, sighting: Sighting::Unobserved, has_mark: false });
+        };
+        let sighting = match proxy.arrivals(&mark)?.into_iter().rfind(|it| is_the_visit(it, self.app, self.site)) {
             Some(arrival) => Sighting::Arrived(arrival),
-            None => Sighting::Missed(self.proxy.change(&self.app.name)?),
+            None => Sighting::Missed(proxy.change(&self.app.name)?),
         };
         let has_mark = response.headers.get(&VERIFY_MARK).is_some_and(|returned| *returned == *mark);
         Ok(Attempt { response, sighting, has_mark })
     }
+}
 
-    /// Traefik shows a request's headers to its login service, which may be another app of this proxy.
-    fn is_the_visit(&self, arrival: &Arrival) -> bool {
-        let is_for_other_app = arrival.answer.as_ref().is_some_and(|answer| answer.app != self.app.name);
-        !is_for_other_app || arrival.host.as_ref() == Some(&self.site.name)
-    }
+/// Traefik shows a request's headers to its login service, which may be another app of this proxy.
+fn is_the_visit(arrival: &Arrival, app: &AppSettings, site: &Site) -> bool {
+    let is_for_other_app = arrival.answer.as_ref().is_some_and(|answer| answer.app != app.name);
+    !is_for_other_app || arrival.host.as_ref() == Some(&site.name)
 }
 
 /// The site's front page, or the first of its paths if only some are published.

@@ -14,8 +14,11 @@ pub enum Link {
     Traefik,
     ThisPi,
     App,
+    FirstPi,
+    Standby,
     ClientAddress,
     MutualTls,
+    PiCertificate,
     AnonymousAccess,
 }
 

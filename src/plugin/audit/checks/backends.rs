@@ -4,15 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::services::{ServiceView, views};
 use super::{CheckResults, Snapshot};
-use crate::plugin::audit::finding::Reason;
 use crate::plugin::output::some_of;
-use crate::plugin::routes::{BackendPort, BackendRef, TRAEFIK_2_REMEDY};
+use crate::plugin::routes::{BackendPort, BackendRef};
 
 pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     for listed in &snapshot.traefik_2_routes {
         for route in out.read(listed).unwrap_or_default() {
-            let why = format!("Traefik 2's group traefik.containo.us cannot be read. {TRAEFIK_2_REMEDY}");
-            out.gap(Reason::Unsupported, &route.object.to_string(), &why);
+            out.gap_for_traefik_2(&route.object);
         }
     }
     let Some(audited) = out.read(&snapshot.services) else { return };

@@ -3,11 +3,15 @@
 mod argocd;
 mod backends;
 mod contested;
+mod duplicates;
 mod flux;
+mod harmful;
 mod load_balancers;
+mod references;
 mod secrets;
 mod services;
 mod stale;
+mod traefik_config;
 mod transports;
 mod wiring;
 
@@ -35,6 +39,11 @@ pub fn run(check: CheckId, snapshot: &Snapshot, kubectl: &Kubectl) -> CheckResul
         CheckId::ContestedService => contested::check(snapshot, kubectl, out),
         CheckId::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
         CheckId::SharedSecret => secrets::check(snapshot, out),
+        CheckId::DuplicateRoute => duplicates::same_host_and_path(snapshot, out),
+        CheckId::UnlabelledRoute => duplicates::unlabelled(snapshot, out),
+        CheckId::MissingReference => references::check(snapshot, out),
+        CheckId::TraefikConfig => traefik_config::check(snapshot, out),
+        CheckId::HarmfulSetting => harmful::check(snapshot, out),
         CheckId::OutdatedTransport => transports::check(snapshot, out),
     }
     results

@@ -106,13 +106,15 @@ fn name_of(name: &Option<String>) -> &str {
     name.as_deref().unwrap_or_default()
 }
 
-/// Kubernetes reads a missing `ready` as true, but some of Traefik's providers read it as false.
+/// Kubernetes reads a missing `ready` as true, but some of Traefik's providers read it as false. An IngressRoute and an
+/// Ingress go by `serving` instead.
 fn has_ready_endpoint(slice: &EndpointSlice) -> bool {
-    slice.endpoints.iter().any(|endpoint| endpoint.conditions.as_ref().is_some_and(|state| state.ready == Some(true)))
+    let mut states = slice.endpoints.iter().filter_map(|endpoint| endpoint.conditions.as_ref());
+    states.any(|state| state.ready == Some(true) && state.serving != Some(false))
 }
 
 fn none_ready(service: ServiceView, slices: &[&EndpointSlice], kubectl: &Kubectl, out: &mut CheckResults) {
-    let finding = out.report(service.object(), "None of its endpoints says `ready: true`.".into());
+    let finding = out.report(service.object(), "None of its endpoints says `ready: true` and is serving.".into());
     finding.advise("List the backend's address in the slice and mark it ready; nothing does that for you.");
     for slice in slices.iter().filter(|slice| is_hand_written(slice) && !slice.endpoints.is_empty()) {
         let ready = json!({"ready": true, "serving": true, "terminating": false});

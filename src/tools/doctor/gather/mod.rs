@@ -76,7 +76,10 @@ pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> i
             upstream,
             auth_service,
             entries: listen::entries(&app.listen, &lists, &interfaces, &machine),
-            has_cluster_address: app.cluster.address.map(|address| is_own(address).map_err(|error| error.to_string())),
+            cluster_address: app
+                .cluster
+                .address_of_this_pi()
+                .map(|it| (it, is_own(it).map_err(|error| error.to_string()))),
             tls: app.tls.as_ref().map(tls_facts),
             login_files: [Kind::User, Kind::Token].into_iter().filter_map(|kind| login_facts(app, kind)).collect(),
         });

@@ -3,9 +3,17 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::case::Case;
+use crate::control::status::AppStatus;
 use crate::text::{self, rough_duration};
 use crate::tls::is_clock_unset;
 use crate::tools::doctor::line::{Check, Line};
+
+/// Those of allowed peers, on the app's own listeners and on those that it shares.
+fn failed_handshakes(case: &Case, app: &AppStatus) -> u64 {
+    let shared = case.machine.status().into_iter().flat_map(|proxy| &proxy.shared_listeners);
+    let counts = shared.filter(|it| it.apps.contains(&app.name)).map(|it| &it.counts).chain([&app.counts]);
+    counts.flat_map(|it| ["client_certificate", "tls"].map(|reason| it.connections_refused.get(reason))).flatten().sum()
+}
 
 /// `None` unless a client certificate is required.
 pub fn line(case: &Case) -> Option<Line> {
@@ -15,6 +23,13 @@ pub fn line(case: &Case) -> Option<Line> {
         return Some(check.unchecked("only the running proxy sees Traefik's certificate"));
     };
     let Some(shown) = app.tls.as_ref().and_then(|tls| tls.client_certificate.as_ref()) else {
+        if let refused @ 1.. = failed_handshakes(case, app) {
+            let what =
+                format!("every TLS handshake since the start has failed ({refused}), so visitors get 500 or 502");
+            let remedy = "Traefik's certificate may have expired, or its Secret may be missing from the route's \
+                          namespace. The log has the cause. `doorstep pair --renew` makes a new Secret to apply.";
+            return Some(check.fault(what, remedy));
+        }
         let line = check.unchecked("no peer has shown a valid certificate since the proxy started");
         return Some(line.advise("Run `doorstep verify`, and then this again."));
     };

@@ -13,8 +13,8 @@ const CHECK: Check = Check::ClusterAddress;
 
 /// `None` for an app that no other machine can call.
 pub fn line(case: &Case) -> Option<Line> {
-    if let Some((stated, is_own)) = case.app.cluster.address.zip(case.facts.has_cluster_address.as_ref()) {
-        return Some(of_stated(case, stated, is_own));
+    if let Some((stated, is_own)) = &case.facts.cluster_address {
+        return Some(of_stated(case, *stated, is_own));
     }
     let is_local = |listen: &Listen| match listen {
         Listen::Address(address) => address.ip().is_loopback(),
@@ -33,18 +33,29 @@ fn of_stated(case: &Case, stated: IpAddr, is_own: &Result<bool, String>) -> Line
             format!("cluster.address is {stated}, but listen ({}) is not on it", text::list(&case.app.listen)),
             "Correct one of the two.",
         ),
-        (Ok(true), _) => CHECK.ok(format!("this machine has {stated}, which is cluster.address")),
+        (Ok(true), Some(last)) => CHECK
+            .risk(
+                format!("cluster.address is {stated}, but the cluster last called {}", last.address),
+                "Apply the address of every app, and then run `doorstep verify`:",
+            )
+            .quote(&apply_slice(case)),
+        (Ok(true), None) if case.status().is_some_and(|app| app.last_arrival.is_some()) => {
+            CHECK.ok(format!("this machine has {stated}, and the cluster calls that address"))
+        }
+        (Ok(true), None) => CHECK
+            .unchecked(format!("this machine has {stated}, but the cluster has not been seen to call it"))
+            .advise("`doorstep verify` tries every app's route."),
         (Ok(false), Some(last)) => CHECK
             .risk(
                 format!("{missing}; a peer last arrived at {}", last.address),
                 "If a port mapping leads from the one to the other, pass --skip cluster_address. Otherwise `doorstep \
-                 manifests` points the cluster at the wrong address, so set this, and apply only its EndpointSlice:",
+                 manifests` points the cluster at the wrong address, so set this wherever the file has the old one, and apply the address of every app:",
             )
             .quote(&format!("cluster.address = \"{}\"", last.address))
             .quote(&apply_slice(case)),
         (Ok(false), None) => {
             let remedy = "Give the Pi that address again, with a fixed lease. Or correct cluster.address, and listen if \
-                          it has that address too. Then reload, and apply only the EndpointSlice:";
+                          it has that address too. Then reload, and apply the address of every app:";
             let line = CHECK.fault(missing, remedy).quote(&command::for_file("reload", case.settings.file.as_deref()));
             line.quote(&apply_slice(case)).advise(present_addresses(case))
         }
@@ -71,7 +82,7 @@ fn of_observed(case: &Case) -> Line {
     };
     let (update, command) = match &case.app.cluster.external_name {
         Some(name) => (format!("point {name} at the new one."), String::new()),
-        None => ("apply only the EndpointSlice again:".into(), apply_slice(case)),
+        None => ("apply the address of every app again:".into(), apply_slice(case)),
     };
     let remedy = format!("Give the Pi that address again, with a fixed lease, or {update}");
     let with_steps = |line: Line| {
@@ -92,7 +103,7 @@ fn of_observed(case: &Case) -> Line {
 }
 
 fn apply_slice(case: &Case) -> String {
-    command::apply_slice(case.settings.file.as_deref(), &case.app.name)
+    command::apply_addresses(case.settings.file.as_deref())
 }
 
 fn listen_addresses(case: &Case) -> impl Iterator<Item = SocketAddr> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use super::case::Case;
 use crate::control::status::{Counts, RecentClient, RefusedPeer};
 use crate::policy::peers::{AllowList, Peer};
-use crate::settings::ListenerSettings;
+use crate::settings::{AppSettings, ListenerSettings};
 use crate::text;
 use crate::text::counted;
 use crate::tools::doctor::facts::Proxy;
@@ -158,7 +159,15 @@ fn refused_peers<'a>(case: &Case, list: &AllowList, refused: impl Iterator<Item 
     let place = match (&case.settings.file, &case.app.allow) {
         (None, _) => "restart doorstep with its line".into(),
         (Some(_), None) => "make its line the top-level `allow`, and reload".into(),
-        (Some(_), Some(_)) => format!("make its line the `allow` of [apps.{}], and reload", case.app.name),
+        (Some(_), Some(own)) => {
+            let has_same = |app: &&Arc<AppSettings>| app.allow.as_ref().is_some_and(|list| list.nets() == own.nets());
+            match Vec::from_iter(case.settings.apps.iter().filter(has_same).map(|app| &app.name))[..] {
+                [] | [_] => format!("make its line the `allow` of [apps.{}], and reload", case.app.name),
+                ref all => {
+                    format!("make its line the `allow` of {}, best once in [defaults], and reload", text::list(all))
+                }
+            }
+        }
     };
     let message = format!("refused in the last hour: {}", name(&unlisted));
     let line = check.risk(message, format!("To admit one, {place}:"));

@@ -44,15 +44,14 @@ fn login_dropped(case: &Case, attempt: &Attempt) -> Line {
                   a rule for the LAN would. Compare the route with the settings:"
         }
     };
-    line.advise(advice).quote(&case.diff_command())
+    case.advise_on_stale_route(line.advise(advice).quote(&case.diff_command()))
 }
 
 /// The line for a request that reached the app though doorstep has a login for it.
 fn let_through(case: &Case, attempt: &Attempt) -> Option<Line> {
     let auth = case.app.auth.as_ref().filter(|_| attempt.app_status().is_some())?;
     let got = describe(&attempt.response);
-    let open_paths = auth.open_paths.iter().map(|open| (open, ())).collect();
-    Some(if matches!(path::choose(&attempt.response.path, &open_paths), Ok(Some(()))) {
+    Some(if is_open_path(case, attempt) {
         LINK.line(Grade::Unchecked, format!("the login was not tried, since auth.open_paths has this path: {got}"))
     } else if auth.forward.is_some() {
         LINK.line(Grade::Risk, format!("an anonymous request passed auth.forward: {got}"))
@@ -62,6 +61,11 @@ fn let_through(case: &Case, attempt: &Attempt) -> Option<Line> {
             .advise("The running proxy has other settings. Have it read these:")
             .quote(&case.reload_command())
     })
+}
+
+pub fn is_open_path(case: &Case, attempt: &Attempt) -> bool {
+    let open_paths = case.app.auth.iter().flat_map(|auth| &auth.open_paths).map(|open| (open, ())).collect();
+    matches!(path::choose(&attempt.response.path, &open_paths), Ok(Some(())))
 }
 
 /// Judges the last request of a visit that began by reaching this Pi.

@@ -60,7 +60,9 @@ fn misrouted(case: &Case, arrival: &Arrival, answer: &Answer) -> Option<Line> {
         None => return None,
     };
     let advice = "Reload doorstep if the settings have changed, and compare the route's port with the settings:";
-    Some(Link::ThisPi.line(Grade::Fault, message).advise(advice).quote(&case.diff_command()))
+    Some(
+        case.advise_on_stale_route(Link::ThisPi.line(Grade::Fault, message).advise(advice).quote(&case.diff_command())),
+    )
 }
 
 /// The fault of a route that sends only some requests here.

@@ -3,12 +3,13 @@
 use http::header::LOCATION;
 
 use crate::control::mark::Answer;
-use crate::control::status::AppStatus;
+use crate::control::status::{AppStatus, Status};
 use crate::policy::refusal::Refusal;
 use crate::settings::{AppSettings, Login, Settings};
 use crate::text;
 use crate::tools::command;
 use crate::tools::doctor::ProbeResponse;
+use crate::tools::manifests::standby;
 use crate::tools::report::Grade;
 use crate::tools::verify::link::{Line, Link};
 
@@ -17,9 +18,37 @@ pub struct Case<'a> {
     pub app: &'a AppSettings,
     /// `None` if the running proxy has no app of that name.
     pub running: Option<&'a AppStatus>,
+    /// `None` away from the Pi.
+    pub status: Option<&'a Status>,
+    pub is_on_standby: bool,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    pub fn new(settings: &'a Settings, app: &'a AppSettings, status: Option<&'a Status>, is_on_standby: bool) -> Self {
+        let running = status.and_then(|status| status.apps.iter().find(|running| running.name == app.name));
+        Self { settings, app, running, status, is_on_standby: is_on_standby && standby::is_used(app) }
+    }
+
+    /// Says how to find and delete a route that the settings no longer describe.
+    pub fn advise_on_stale_route(&self, line: Line) -> Line {
+        let advice =
+            "A stale route, as from before a rename or a change of namespace, may still take requests. To find it:";
+        let line = line.advise(advice).quote("kubectl doorstep audit -A");
+        match self.app.cluster.device {
+            Some(_) => line.advise("A run of `doorstep manifests` without --app prints the command that deletes it."),
+            None => line,
+        }
+    }
+
+    pub fn secret_advice(&self) -> String {
+        let cluster = &self.app.cluster;
+        let secret = if self.is_on_standby { cluster.standby_secret() } else { cluster.secret() };
+        let place =
+            cluster.namespace.as_ref().map_or("the route's namespace".into(), |it| format!("the namespace {it}"));
+        let advice = format!("Traefik needs the current Secret {secret} from `doorstep pair` in {place}.");
+        if self.app.tls.is_some() { advice } else { String::new() }
+    }
+
     pub fn expects_login_in_front(&self) -> bool {
         self.app.login == Some(Login::Traefik)
     }
@@ -35,7 +64,7 @@ impl Case<'_> {
     }
 
     pub fn slice_command(&self) -> String {
-        command::apply_slice(self.settings.file.as_deref(), &self.app.name)
+        command::apply_addresses(self.settings.file.as_deref())
     }
 
     pub fn reload_command(&self) -> String {

@@ -23,7 +23,7 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests, change: &Chang
         Some(503) if response.body.starts_with("no available server") => vec![no_endpoint(case, front, &got)],
         Some(500) if response.body.len() <= "Internal Server Error".len() => {
             let middleware = "A 500 can also come from a middleware that cannot reach its login service.";
-            vec![answers(Grade::Note), lost(case).advise(middleware)]
+            vec![answers(Grade::Note), lost(case).advise(case.secret_advice()).advise(middleware)]
         }
         None | Some(502..=504) if !is_from_doorstep(response) => vec![answers(Grade::Note), lost(case)],
         _ => vec![answers(Grade::Note), someone_else(case, response)],
@@ -32,11 +32,11 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests, change: &Chang
     lines
 }
 
-fn is_traefiks_404(response: &ProbeResponse) -> bool {
+pub fn is_traefiks_404(response: &ProbeResponse) -> bool {
     response.body.trim() == "404 page not found"
 }
 
-fn is_from_doorstep(response: &ProbeResponse) -> bool {
+pub fn is_from_doorstep(response: &ProbeResponse) -> bool {
     response.headers.get("proxy-status").is_some_and(|status| status.as_bytes().starts_with(b"doorstep"))
 }
 
@@ -54,7 +54,7 @@ fn turned_away(case: &Case, requests: &Requests) -> Line {
     }
 }
 
-fn no_route(case: &Case, front: SocketAddr, got: &str) -> Line {
+pub fn no_route(case: &Case, front: SocketAddr, got: &str) -> Line {
     Link::Traefik
         .line(Grade::Fault, format!("{front} has no route for this URL: {got}"))
         .advise("Apply the objects from `doorstep manifests`. To see what the cluster lacks:")
@@ -65,7 +65,7 @@ fn no_route(case: &Case, front: SocketAddr, got: &str) -> Line {
         )
 }
 
-fn no_endpoint(case: &Case, front: SocketAddr, got: &str) -> Line {
+pub fn no_endpoint(case: &Case, front: SocketAddr, got: &str) -> Line {
     let line = Link::Traefik.line(Grade::Fault, format!("the route on {front} has no endpoint: {got}"));
     line.advise("Remove the old route for this host, if it is still there, and see that ours is applied:")
         .quote(&case.diff_command())
@@ -83,9 +83,8 @@ pub fn refused(case: &Case, change: &Change) -> Option<Line> {
             other => other,
         };
         let line = Link::ThisPi.line(Grade::Fault, format!("doorstep closed a connection just then: {cause}"));
-        let advice = "Its log has the details. Under TLS, apply the Secret from `doorstep pair`. If the settings have \
-                      changed since the route was made, compare the two:";
-        return Some(line.advise(advice).quote(&case.diff_command()));
+        let advice = "Its log has the details. If the settings have changed since the route was made, compare the two:";
+        return Some(line.advise(case.secret_advice()).advise(advice).quote(&case.diff_command()));
     }
     let peers = Some(text::list(change.refused_peers.iter().take(8))).filter(|peers| !peers.is_empty())?;
     Some(not_allowed(&peers))
@@ -115,7 +114,7 @@ pub fn lost(case: &Case) -> Line {
                 (None, Some(_)) => "correct cluster.address, and ",
                 (None, None) => "",
             };
-            line.advise(format!("If the Pi's address has changed, {first}apply only the EndpointSlice:"))
+            line.advise(format!("If the Pi's address has changed, {first}apply only the addresses:"))
                 .quote(&case.slice_command())
         }
         (_, waiting) => line(format!("doorstep does not listen for this app. {waiting}").trim_end().to_owned())
@@ -131,8 +130,7 @@ pub fn someone_else(case: &Case, response: &ProbeResponse) -> Line {
 }
 
 pub fn advise_on_rival(line: Line, case: &Case) -> Line {
-    line.advise("Most often the old pod still has a route or an endpoint for this host. To find it, run:")
-        .quote("kubectl doorstep audit")
+    case.advise_on_stale_route(line.advise("Most often the old pod still has a route or an endpoint for this host."))
         .advise("Remove the old one, and see that ours is applied:")
         .quote(&case.diff_command())
         .advise("A cache in front, or a middleware that removes the header Doorstep-Verify, would look the same.")

@@ -3,29 +3,33 @@
 mod anonymous;
 mod arrival;
 mod case;
+mod certificates;
+mod failover;
 mod front;
 mod missed;
+mod remote;
 mod tcp;
 
-use self::case::Case;
+use std::time::SystemTime;
+
+pub use self::case::Case;
 use super::facts::{Reached, Requests, Sighting, Traffic, Visit};
 use super::link::{Line, Link};
 use super::report::Report;
-use crate::control::status::Status;
-use crate::settings::{AppSettings, Mode, Settings};
+use crate::settings::Mode;
 use crate::text;
 use crate::tools::report::Grade;
 
-pub fn reports(settings: &Settings, app: &AppSettings, visits: &[Visit], status: &Status) -> Vec<Report> {
-    let case = Case { settings, app, running: status.apps.iter().find(|running| running.name == app.name) };
-    let mut reports: Vec<_> = visits.iter().map(|visit| of_visit(&case, visit)).collect();
+pub fn reports(case: &Case, visits: &[Visit], now: SystemTime) -> Vec<Report> {
+    let mut reports: Vec<_> = visits.iter().map(|visit| of_visit(case, visit)).collect();
     if reports.is_empty() {
-        reports.push(Report { lines: vec![without_url(&case)], ..Report::default() });
+        reports.push(Report { lines: vec![without_url(case)], ..Report::default() });
     }
     for report in &mut reports {
-        report.app.clone_from(&app.name);
-        report.lines.splice(..0, stale_settings(&case, status));
-        report.lines.iter_mut().for_each(|line| line.app = Some(app.name.clone()));
+        report.app.clone_from(&case.app.name);
+        report.lines.splice(..0, stale_settings(case).into_iter().chain(certificates::line(case, now)));
+        report.lines.sort_by_key(|line| line.id as u8);
+        report.lines.iter_mut().for_each(|line| line.app = Some(case.app.name.clone()));
         report.proven &= report.lines.iter().all(|line| line.result != Grade::Fault);
     }
     reports
@@ -42,7 +46,10 @@ fn without_url(case: &Case) -> Line {
 }
 
 /// The other lines judge the running proxy by the settings that this command has read.
-fn stale_settings(case: &Case, status: &Status) -> Option<Line> {
+fn stale_settings(case: &Case) -> Option<Line> {
+    let Some(status) = case.status else {
+        return Some(Link::Settings.line(Grade::Note, "this runs away from the Pi, and sees only what a visitor sees"));
+    };
     let prefix = format!("apps.{}.", case.app.name);
     let is_relevant = |key: &&String| key.starts_with(&prefix) || !key.starts_with("apps.");
     let changed = text::list(status.changed_keys.iter().filter(is_relevant));
@@ -61,8 +68,11 @@ fn of_visit(case: &Case, visit: &Visit) -> Report {
         Some(Ok(reached @ Reached { traffic: Traffic::Http(requests), .. })) => {
             add_requests(&mut report, case, reached, requests);
         }
-        Some(Ok(Reached { ends, traffic: Traffic::Tcp(change), .. })) => {
+        Some(Ok(Reached { ends, traffic: Traffic::Tcp(Some(change)), .. })) => {
             report.lines.extend(tcp::lines(case, ends.remote, change));
+        }
+        Some(Ok(Reached { ends, traffic: Traffic::Tcp(None), .. })) => {
+            report.lines.push(Link::Traefik.line(Grade::Note, format!("{} accepts connections", ends.remote)));
         }
         _ => {}
     }
@@ -71,15 +81,16 @@ fn of_visit(case: &Case, visit: &Visit) -> Report {
     let links = [Link::Traefik, Link::ThisPi, Link::App].into_iter();
     for link in links.chain(of_http.into_iter().filter(|_| case.app.mode == Mode::Http)) {
         if report.lines.iter().all(|line| line.id != link) {
-            report.lines.push(link.line(Grade::Unchecked, "unproven, since no request got that far"));
+            let why = if case.status.is_some() { "since no request got that far" } else { "away from the Pi" };
+            report.lines.push(link.line(Grade::Unchecked, format!("unproven, {why}")));
         }
     }
-    report.lines.sort_by_key(|line| line.id as u8);
     report
 }
 
 fn add_requests(report: &mut Report, case: &Case, reached: &Reached, requests: &Requests) {
     let furthest = requests.furthest();
+    let mut anonymous = anonymous::judge(case, requests);
     match &furthest.sighting {
         Sighting::Arrived(arrival) => {
             report.lines.extend(arrival::lines(case, &reached.ends, requests, arrival));
@@ -87,10 +98,21 @@ fn add_requests(report: &mut Report, case: &Case, reached: &Reached, requests: &
             let is_shown = |link| report.lines.iter().any(|line| line.id == link && line.result < Grade::Unchecked);
             report.proven = [Link::Traefik, Link::ThisPi, Link::App].into_iter().all(is_shown);
         }
-        Sighting::Missed(change) => report.lines.extend(missed::lines(case, reached.ends.remote, requests, change)),
+        Sighting::Missed(change) if !case.is_on_standby => {
+            report.lines.extend(missed::lines(case, reached.ends.remote, requests, change));
+        }
+        Sighting::Missed(_) | Sighting::Unobserved => {
+            report.lines.extend(remote::lines(case, reached.ends.remote, requests));
+            anonymous = remote::anonymous(case, &requests.anonymous);
+            if case.is_on_standby && case.status.is_some() {
+                report.lines.retain(|line| line.id != Link::ThisPi || line.result.is_finding());
+                report.lines.push(failover::waiting(case));
+            }
+        }
     }
+    report.lines.extend(requests.probes.iter().flat_map(|probes| failover::lines(case, probes)));
     report.status = requests.anonymous.status();
-    if let Some((gate, line)) = anonymous::judge(case, requests) {
+    if let Some((gate, line)) = anonymous {
         report.stopped_by = gate;
         report.lines.push(line);
     }
