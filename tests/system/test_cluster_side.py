@@ -135,7 +135,9 @@ def expired_copy(pair, name):
     """The same certificate, signed again with an end in the past."""
     path = pair / f"expired-{name}.crt"
     signer = ["-CA", pair / "ca.crt", "-CAkey", pair / "ca.key"]
-    run("openssl", "x509", "-in", pair / f"{name}.crt", *signer, "-days", -1, "-out", path)
+    x509 = ["openssl", "x509", "-copy_extensions", "copy"]
+    request = run(*x509, "-in", pair / f"{name}.crt", "-x509toreq", "-key", pair / f"{name}.key").stdout
+    run(*x509, "-req", *signer, "-days", -1, "-out", path, input=request)
     return path
 
 

@@ -106,7 +106,8 @@ def test_an_imported_route_loses_nothing(cluster, tmp_path, kind):
     imported, plan = import_and_plan(space, tmp_path)
     assert (imported.returncode, plan["problems"]) == (0, []), imported.stderr
     app = tomllib.loads(imported.stdout)["apps"]["notes"]
-    assert app["cluster"] == {"namespace": space.name, "address": cluster.lab.pi.ipv4, **keys}
+    shared = tomllib.loads(imported.stdout)["defaults"]["cluster"]
+    assert (app["cluster"], shared["namespace"], shared["address"]) == (keys, space.name, cluster.lab.pi.ipv4)
     assert (app["public_url"], app["upstream"]) == (f"https://{host}", f"127.0.0.1:{PORT}")
     assert (app["allow"], app.get("login")) == ([cluster.lab.node.ipv4], "traefik" if "middleware" in keys else None)
 

@@ -131,7 +131,7 @@ def test_a_wrong_address(site):
     site.traefik.wait_status(site.url, 502)
     checks = site.verify()
     assert_only_fault(checks, "this_pi", f"nothing arrived at {site.pi.ipv4}:{PORT}")
-    assert checks["this_pi"]["remedy"][-1].endswith("--app app | kubectl apply -l kubernetes.io/service-name -f -")
+    assert checks["this_pi"]["remedy"][-1].endswith(".toml | kubectl apply -l kubernetes.io/service-name -f -")
 
 
 def test_a_refused_node(site):
