@@ -108,3 +108,20 @@ def test_a_route_whose_login_is_missing_stays_closed(cluster, traefik, app, rout
     traefik.wait_status(app.url)
     cluster.kubectl("delete", "middleware/login", "-n", app.namespace)
     traefik.process.wait_for("the route to close", lambda: traefik.request(app.url).status in (404, 500))
+
+
+def test_a_guarded_http_route_outranks_its_stale_twins(cluster, traefik, app):
+    start_mirror(cluster.lab)
+    app.add_middleware("login")
+    app.configure()
+    for name in ("a", "z"):
+        cluster.apply(app.manifests(*GATEWAY.split(), "--name", name))
+    app.publish(*GATEWAY.split(), "--middleware", "login")
+
+    def guards_by_rank():
+        routers = [router for router in traefik.api("http/routers") if app.host in router["rule"]]
+        top = max((router["priority"] for router in routers), default=0)
+        return len(routers) >= 3 and [bool(it.get("middlewares")) for it in routers if it["priority"] == top]
+
+    assert traefik.process.wait_for("all three routes", guards_by_rank) == [True]
+    assert traefik.wait_status(app.url).json()["headers"]["via-middleware"] == "login"

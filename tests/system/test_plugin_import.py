@@ -105,11 +105,12 @@ def test_an_imported_route_loses_nothing(cluster, tmp_path, kind):
     space.apply(deployment(), old_service(), login(), *routes)
     imported, plan = import_and_plan(space, tmp_path)
     assert (imported.returncode, plan["problems"]) == (0, []), imported.stderr
-    app = tomllib.loads(imported.stdout)["apps"]["notes"]
-    shared = tomllib.loads(imported.stdout)["defaults"]["cluster"]
+    settings = tomllib.loads(imported.stdout)
+    app, shared = settings["apps"]["notes"], settings["defaults"]["cluster"]
     assert (app["cluster"], shared["namespace"], shared["address"]) == (keys, space.name, cluster.lab.pi.ipv4)
     assert (app["public_url"], app["upstream"]) == (f"https://{host}", f"127.0.0.1:{PORT}")
-    assert (app["allow"], app.get("login")) == ([cluster.lab.node.ipv4], "traefik" if "middleware" in keys else None)
+    assert settings["allow"] == [cluster.lab.node.ipv4]
+    assert app.get("login") == ("traefik" if "middleware" in keys else None)
 
 
 def test_a_login_that_cannot_be_carried_over_is_named_twice(cluster, tmp_path):

@@ -14,7 +14,7 @@ const API_VERSION: &str = "gateway.networking.k8s.io/v1";
 struct HttpRoute<'a> {
     parent_refs: Vec<Parent<'a>>,
     hostnames: Vec<&'a str>,
-    rules: [HttpRouteRule<'a>; 1],
+    rules: Vec<HttpRouteRule<'a>>,
 }
 
 /// Without a section, the route would be served by the Gateway's plain listeners too.
@@ -88,23 +88,25 @@ pub fn documents(plan: &AppPlan) -> Vec<Document> {
 }
 
 fn route(plan: &AppPlan, index: usize, hosts: &[PublicHost]) -> Document {
-    let matches = hosts[0].paths.iter().map(|path| {
-        let value = if path.is_empty() { "/" } else { path };
-        HttpRouteMatch { path: HttpPathMatch { r#type: "PathPrefix", value } }
-    });
-    let filters = plan.cluster.middleware.iter().map(|middleware| Filter {
-        r#type: "ExtensionRef",
-        extension_ref: LocalRef { group: "traefik.io", kind: "Middleware", name: &middleware.name },
-    });
+    let rule = || {
+        let matches = hosts[0].paths.iter().map(|path| {
+            let value = if path.is_empty() { "/" } else { path };
+            HttpRouteMatch { path: HttpPathMatch { r#type: "PathPrefix", value } }
+        });
+        let filters = plan.cluster.middleware.iter().map(|middleware| Filter {
+            r#type: "ExtensionRef",
+            extension_ref: LocalRef { group: "traefik.io", kind: "Middleware", name: &middleware.name },
+        });
+        let backend_refs = [HttpBackendRef { name: &plan.name, port: plan.endpoint.port }];
+        HttpRouteRule { matches: matches.collect(), filters: filters.collect(), backend_refs }
+    };
     let gateway = &plan.cluster.gateway;
     let spec = HttpRoute {
         parent_refs: plan.frontend.entry_points.iter().map(|section_name| Parent { gateway, section_name }).collect(),
         hostnames: hosts.iter().map(|host| host.name.as_str()).collect(),
-        rules: [HttpRouteRule {
-            matches: matches.collect(),
-            filters: filters.collect(),
-            backend_refs: [HttpBackendRef { name: &plan.name, port: plan.endpoint.port }],
-        }],
+        // An HTTPRoute has no priority, but Traefik ranks a rule higher for each one that follows it. So a route with
+        // guards has its rule twice, and wins over a stale twin without them.
+        rules: std::iter::repeat_with(rule).take(if plan.guard_rank() > 0 { 2 } else { 1 }).collect(),
     };
     Document::new(API_VERSION, "HTTPRoute", plan.route_metadata(index), Spec { spec })
 }
