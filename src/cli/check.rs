@@ -76,6 +76,7 @@ fn summary(settings: &Settings) -> String {
             if sharing.contains(&index) { format!(" as {}", text::list(&app.http.public_urls)) } else { String::new() };
         text += &printable(&format!("  {}: {listen}{urls} -> {} for {peers}", app.name, app.upstream));
         text += "\n";
+        text.extend(app.describe_confinement().map(|how| format!("    {how}\n")));
     }
     text
 }

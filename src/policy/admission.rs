@@ -32,18 +32,12 @@ impl Admission {
     }
 
     /// Whether the request would pass this login with no credentials.
-    pub fn is_open_under(&self, login: &LoginRules) -> bool {
-        login.open.has(self.path(), self.is_upgrade) == Ok(true)
+    pub fn is_open_under(&self, login: &LoginRules, rules: &HttpRules) -> bool {
+        rules.is_open(&login.open, self.host(), self.path(), self.is_upgrade) == Ok(true)
     }
 
     /// Whether the request keeps to the app's own part of its upstream.
     pub fn keeps_to(&self, rules: &HttpRules) -> bool {
-        let (host, path) = (self.host(), self.path());
-        rules.shared_upstream.as_ref().is_none_or(|shared| {
-            let check = |stripped: Option<(_, _)>| {
-                shared.check(host, path, stripped.map_or(path, |(_, rest)| rest), self.is_upgrade)
-            };
-            rules.strip(host, path).and_then(check).is_ok()
-        })
+        rules.check_own_part(self.host(), self.path(), self.is_upgrade).is_ok()
     }
 }

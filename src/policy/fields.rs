@@ -29,7 +29,7 @@ const OURS: [&str; 10] = [
 
 /// Fields by which a login in front tells the app who the user is. The log names the first entry that matches, so the
 /// best known names come before their family.
-pub const LOGIN: [&str; 45] = [
+pub const LOGIN: [&str; 52] = [
     "Remote-User",
     "Remote-Groups",
     "Remote-Name",
@@ -39,6 +39,10 @@ pub const LOGIN: [&str; 45] = [
     "X-Remote-*",
     "X-Auth-Request-*",
     "X-Auth-User*",
+    "X-Auth-Name",
+    "X-Auth-Subject",
+    "X-Auth-Roles",
+    "X-Auth-Groups",
     "X-Auth-CouchDB-*",
     "X-Authenticated-*",
     "X-Authentik-*",
@@ -51,7 +55,10 @@ pub const LOGIN: [&str; 45] = [
     "X-Sandstorm-*",
     "X-User",
     "X-Username",
+    "X-Userinfo",
     "X-Email",
+    "X-Proxy-User",
+    "X-Consumer-*",
     "Auth-User",
     "Auth-Type",
     "Logon-User",
@@ -78,7 +85,7 @@ pub const LOGIN: [&str; 45] = [
 ];
 
 /// Fields from which some app takes the client's address, the scheme, the host or the path.
-const ROUTING: [&str; 37] = [
+const ROUTING: [&str; 39] = [
     "X-Forwarded-*",
     "X-Original-*",
     "X-Rewrite-*",
@@ -108,6 +115,8 @@ const ROUTING: [&str; 37] = [
     "X-Override-URL",
     "X-Replaced-Path",
     "X-Ingress-Path",
+    "X-Base-Path",
+    "X-Astro-Path",
     "X-Vhm-*",
     "IIS-WasUrlRewritten",
     // Next.js skips its middleware or picks another route by these.
@@ -138,7 +147,15 @@ const CGI_PATHS: [&str; 12] = [
 ];
 
 /// Fields that replace the method. Apps really use them, so in this spelling they pass except on an open path.
-pub const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
+/// Fields that name a user to some apps, and are part of the client's own credentials for others.
+const MAYBE_LOGIN: [&str; 2] = ["X-User-*", "X-Auth-Email"];
+
+/// Whether a field is kept from the app when its request has passed no login.
+pub(super) fn needs_login(name: &str) -> bool {
+    is_in(&METHOD_OVERRIDES, name) || is_in(&MAYBE_LOGIN, name)
+}
 
 /// For each [`bucket`], a bit for each length that a name on the lists above can have. Most fields match none, and so
 /// skip the search.

@@ -143,8 +143,8 @@ impl Refusal {
             Self::AuthUntrusted => (
                 S::SERVICE_UNAVAILABLE,
                 "auth_untrusted",
-                "Traefik drops the X-Forwarded-* headers that tell the forward-auth service which app is meant; list \
-                 the Pi in the entry point's forwardedHeaders.trustedIPs",
+                "the forward-auth service is behind Traefik, and may not learn which app is meant; list the Pi in \
+                 forwardedHeaders.trustedIPs, and name an entry point in auth.forward that also routes the app",
             ),
             Self::GuardedPath => (
                 S::NOT_FOUND,

@@ -4,7 +4,7 @@ use super::fields::{HeaderFilter, NamePattern};
 use super::host::Site;
 use super::path::may_name_host;
 use super::refusal::Refusal;
-use super::shared_upstream::SharedUpstream;
+use super::shared_upstream::{Confinement, OpenPaths, SharedUpstream};
 use super::sites::Sites;
 
 #[derive(Clone, Debug, Default)]
@@ -23,7 +23,7 @@ pub struct HttpRules {
     /// On a shared listener: `health_path` under each path of `public_url`.
     pub more_health_paths: Vec<String>,
     pub max_body_size: Option<u64>,
-    /// Set if an app with another login has the same upstream.
+    /// Set if another app has the same upstream, and they differ in what needs a login.
     pub shared_upstream: Option<SharedUpstream>,
 }
 
@@ -38,6 +38,26 @@ impl HttpRules {
         let site = &self.public_urls[sites.find(host, path)?];
         let rest = &path[site.path.len()..];
         if !site.path.is_empty() && may_name_host(rest) { Err(Refusal::AmbiguousPath) } else { Ok(Some((site, rest))) }
+    }
+
+    fn upstream_path<'p>(&self, host: &str, path: &'p str) -> Result<&'p str, Refusal> {
+        Ok(self.strip(host, path)?.map_or(path, |(_, rest)| rest))
+    }
+
+    pub fn confinement(&self) -> Option<&Confinement> {
+        self.shared_upstream.as_ref()?.confinement.as_ref()
+    }
+
+    /// Refuses a request that leaves the app's own part of an upstream that it shares.
+    pub fn check_own_part(&self, host: &str, path: &str, is_upgrade: bool) -> Result<(), Refusal> {
+        let Some(shared) = &self.shared_upstream else { return Ok(()) };
+        shared.check(host, path, self.upstream_path(host, path)?, is_upgrade)
+    }
+
+    /// Whether a request passes without a login: it is on one of these paths, and no other app guards its target.
+    pub fn is_open(&self, open: &OpenPaths, host: &str, path: &str, is_upgrade: bool) -> Result<bool, Refusal> {
+        let is_unguarded = |shared: &SharedUpstream| shared.is_unguarded(self.upstream_path(host, path)?);
+        Ok(open.has(path, is_upgrade)? && self.shared_upstream.as_ref().map_or(Ok(true), is_unguarded)?)
     }
 
     pub fn site_of_origin(&self, origin: &[u8]) -> Option<&Site> {

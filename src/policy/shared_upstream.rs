@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::fields::NamePattern;
 use super::path::{self, Prefixes};
 use super::refusal::Refusal;
 
@@ -10,16 +11,27 @@ use super::refusal::Refusal;
 pub type GuardId = usize;
 pub const UNGUARDED: GuardId = 0;
 
-/// The paths of one upstream under one host name, each with the guards of the apps that publish it.
+/// The paths of one upstream, each with the guards of the apps that publish it.
 pub type Publishers = Prefixes<BTreeSet<GuardId>>;
 
 #[derive(Clone, Debug)]
 pub struct SharedUpstream {
     pub guard: GuardId,
-    /// By host name, where an app with another guard has that name too. The empty name stands for every host.
-    pub publishers: HashMap<String, Arc<Publishers>>,
-    /// Set if the app is unguarded.
-    pub open: Option<OpenPaths>,
+    /// By host name, where an app with another guard has that name too.
+    pub by_host: HashMap<String, Arc<Publishers>>,
+    /// Under any host name, since most programs ignore it. Open paths count as unguarded.
+    pub all: Arc<Publishers>,
+    /// Set if the app may have no login.
+    pub confinement: Option<Confinement>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Confinement {
+    pub open: OpenPaths,
+    /// The name of an app that guards the upstream.
+    pub because_of: String,
+    /// What the upstream takes for the word of a forward-auth service.
+    pub service_headers: Vec<NamePattern>,
 }
 
 /// What passes without a login.
@@ -44,18 +56,24 @@ impl OpenPaths {
 impl SharedUpstream {
     /// `upstream_path` is what is left of `path` after `strip_prefix`.
     pub fn check(&self, host: &str, path: &str, upstream_path: &str, is_upgrade: bool) -> Result<(), Refusal> {
-        if let Some(open) = &self.open {
-            if !open.has(path, false)? {
-                return Err(Refusal::GuardedPath);
-            }
-            if is_upgrade && !open.has(path, true)? {
+        let publishers = match &self.confinement {
+            Some(Confinement { open, .. }) if !open.has(path, false)? => return Err(Refusal::GuardedPath),
+            Some(Confinement { open, .. }) if is_upgrade && !open.has(path, true)? => {
                 return Err(Refusal::UpgradeNotOpen);
             }
-        }
-        let Some(publishers) = self.publishers.get(host).or(self.publishers.get("")) else { return Ok(()) };
-        match path::choose(upstream_path, publishers)? {
-            Some(guards) if !guards.contains(&self.guard) && !guards.contains(&UNGUARDED) => Err(Refusal::GuardedPath),
-            _ => Ok(()),
-        }
+            Some(_) => Some(&self.all),
+            None => self.by_host.get(host).or(self.by_host.get("")),
+        };
+        let may_serve = publishers.map_or(Ok(true), |publishers| is_for(self.guard, upstream_path, publishers))?;
+        if may_serve { Ok(()) } else { Err(Refusal::GuardedPath) }
     }
+
+    /// Whether no app guards this path, so that an open path may lead to it.
+    pub fn is_unguarded(&self, upstream_path: &str) -> Result<bool, Refusal> {
+        is_for(UNGUARDED, upstream_path, &self.all)
+    }
+}
+
+fn is_for(guard: GuardId, path: &str, publishers: &Publishers) -> Result<bool, Refusal> {
+    Ok(path::choose(path, publishers)?.is_none_or(|guards| guards.contains(&guard) || guards.contains(&UNGUARDED)))
 }

@@ -29,6 +29,8 @@ pub struct AppSettings {
     /// Set if the upstream is `https://`.
     pub upstream_tls: Option<UpstreamTls>,
     pub allow_remote_upstream: bool,
+    /// The user says that no other app leads to this program.
+    pub(super) has_separate_upstream: bool,
     pub mode: Mode,
     /// The app's own allow-list, which replaces the top-level `allow` and `allow_file`.
     pub allow: Option<Arc<NetSet>>,
@@ -142,6 +144,7 @@ impl AppSettings {
             upstream: upstream.unwrap_or(UpstreamAddress { target: Target::Echo, is_h2c: false, is_tls: false }),
             mode: mode.unwrap_or(Mode::Http),
             allow_remote_upstream,
+            has_separate_upstream: reader.get(&keys::SEPARATE_UPSTREAM).unwrap_or_default(),
             send_proxy_protocol,
             max_upstream_connections: reader.get(&keys::MAX_UPSTREAM_CONNECTIONS),
             timeouts,
@@ -157,6 +160,18 @@ impl AppSettings {
             [] => vec![&site.path],
             paths => paths.iter().map(String::as_str).filter(|path| is_under(path, &site.path)).collect(),
         }
+    }
+
+    /// The first of those paths.
+    pub fn front_path<'a>(&'a self, site: &'a Site) -> &'a str {
+        self.published_paths(site).first().copied().unwrap_or(&site.path)
+    }
+
+    /// Says how the app is limited because another app guards its upstream, if it is.
+    pub fn describe_confinement(&self) -> Option<String> {
+        let other = &self.http.confinement()?.because_of;
+        let upgrades = if self.open_upgrades.is_empty() { ", with no WebSockets" } else { "" };
+        Some(format!("`{other}` guards its upstream, so it serves only its own paths, as open paths{upgrades}"))
     }
 
     /// Whether the key has a value that does something for this app.

@@ -106,6 +106,8 @@ keys! {
         "Send the app a PROXY header, v1 or v2, in tcp mode").or("none");
     ALLOW_REMOTE_UPSTREAM: bool = key("allow_remote_upstream", App, SWITCH,
         "Permit an upstream that is not on loopback");
+    SEPARATE_UPSTREAM: bool = key("separate_upstream", App, SWITCH,
+        "The upstream is another program or virtual host than those of other apps with its port").own();
     MAX_UPSTREAM_CONNECTIONS: usize = key("max_upstream_connections", App, COUNT,
         "Most connections to the app at once; other requests wait their turn").or("none");
     CONNECT_TIMEOUT: Duration = key("connect_timeout", App, TIMEOUT,

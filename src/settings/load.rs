@@ -101,8 +101,7 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
 /// The key needs a login to be an exception from, which may be another app's.
 fn check_open_upgrades(table: &Table, app: &mut AppSettings, problems: &mut Problems) {
     let key = &keys::AUTH_OPEN_UPGRADES;
-    let is_confined = app.http.shared_upstream.as_ref().is_some_and(|shared| shared.open.is_some());
-    if app.auth.is_some() || is_confined && !app.open_upgrades.is_empty() {
+    if app.auth.is_some() || app.http.confinement().is_some() && !app.open_upgrades.is_empty() {
         return;
     }
     app.printed.insert(key.name, serde_json::Value::Null);

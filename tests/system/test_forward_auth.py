@@ -18,7 +18,8 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_GET(self):
         host, user = self.headers["X-Forwarded-Host"], self.headers["Cookie"]
-        status = int(sys.argv[1]) if not user else 403 if host == "{HOST}" and user != "ann" else 200
+        anonymous = int(sys.argv[1])
+        status = anonymous if anonymous and not user else 403 if host == "{HOST}" and user != "ann" else 200
         self.send_response(status)
         if status == 302:
             page = f"https://{{host}}{{self.headers.get('X-Forwarded-Uri', '')}}"
@@ -31,7 +32,9 @@ ThreadingHTTPServer(("127.0.0.1", 4180), Handler).serve_forever()
 
 @pytest.mark.parametrize("is_trusted", [False, True], ids=["untrusted", "trusted"])
 @pytest.mark.parametrize(
-    ("app_entry_points", "anonymous"), [(["web", "websecure"], 401), (["websecure"], 302)], ids=["echo", "redirect"]
+    ("app_entry_points", "anonymous"),
+    [(["web", "websecure"], 401), (["websecure"], 302), (["websecure"], 0)],
+    ids=["echo", "redirect", "open-by-default"],
 )
 def test_the_service_judges_only_if_traefik_trusts_the_pi(lab, is_trusted, app_entry_points, anonymous):
     start_mirror(lab)

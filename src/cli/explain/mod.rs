@@ -151,6 +151,11 @@ fn explain(args: &Args, settings: &Settings, apps: &[&AppSettings]) -> ExplainRe
             report.trusted = false;
             report.message += &format!(" (`{}` allows {})", app.name, settings.describe_peers(app));
         }
+        let confined =
+            apps.iter().find(|app| report.app.as_ref() == Some(&app.name)).and_then(|app| app.describe_confinement());
+        if let Some(how) = confined.filter(|_| matches!(refusal, Refusal::GuardedPath | Refusal::UpgradeNotOpen)) {
+            report.message += &format!(" ({how})");
+        }
         if matches!(
             refusal,
             Refusal::WrongHost | Refusal::UnknownPath | Refusal::AmbiguousPath | Refusal::ForeignOrigin
@@ -173,8 +178,10 @@ fn explain_request(
 ) -> Result<(), Refusal> {
     let (mut head, ()) = Request::new(()).into_parts();
     let site = apps[0].http.public_urls.first();
-    let needs_path = args.host().is_none() && (apps.len() > 1 || apps[0].http.stripped_sites.is_some());
-    let own_path = site.filter(|_| needs_path).and_then(|site| format!("{}/", site.path).parse().ok());
+    let rules = &apps[0].http;
+    let needs_path =
+        args.host().is_none() && (apps.len() > 1 || rules.stripped_sites.is_some() || rules.shared_upstream.is_some());
+    let own_path = site.filter(|_| needs_path).and_then(|site| format!("{}/", apps[0].front_path(site)).parse().ok());
     (head.method, head.uri) = (args.method.clone(), args.path.clone().or(own_path).unwrap_or_default());
     if args.headers.len() > MAX_FIELDS {
         return Err(Refusal::HeadTooLarge);

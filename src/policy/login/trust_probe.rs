@@ -33,7 +33,15 @@ pub fn is_trusted(response: &Parts) -> Option<bool> {
     response.headers.get(&PROBE).map(|verdict| verdict == "trusted")
 }
 
-/// The same, judged by where the service's redirect would bring a visitor after the sign-in: to the app, or back to the
+/// Whether this is Traefik's own response to a host name that it has no route for.
+pub fn is_unrouted(response: &Parts) -> bool {
+    let has = |name, value| response.headers.get(name).is_some_and(|found| found == value);
+    response.status == StatusCode::NOT_FOUND
+        && has(header::CONTENT_LENGTH, "19")
+        && has(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
+}
+
+/// Like [`is_trusted`], judged by where the service's redirect would bring a visitor after the sign-in: to the app, or back to the
 /// service's own URL. It helps where the probe finds no route to the app.
 pub fn is_trusted_by_redirect(response: &Parts, app: &Site, service: &Site, service_path: &str) -> Option<bool> {
     let (_, query) = response.headers.get(header::LOCATION)?.to_str().ok()?.split_once('?')?;

@@ -1,17 +1,18 @@
 //! Whether an app's rules admit a request, and who the client is.
 
-use http::Version;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Uri, Version};
 
 use super::inspect::Inspected;
 use super::scan::{Lines, Scan};
 use crate::policy::admission::Admission;
 use crate::policy::client::{Caller, Client, Trust};
-use crate::policy::fields::{METHOD_OVERRIDES, X_FORWARDED_FOR, has_token, tokens};
+use crate::policy::fields::{X_FORWARDED_FOR, has_token, is_login_field, needs_login, tokens};
 use crate::policy::host::{Authority, Scheme, Site, is_plain_path, parse_port};
 use crate::policy::login::{LoginRules, Pass, origin};
 use crate::policy::refusal::Refusal;
 use crate::policy::rules::HttpRules;
+use crate::policy::shared_upstream::OpenPaths;
 
 pub enum Decision<'h, 'r> {
     Forward(Authorized<'h, 'r>),
@@ -40,8 +41,11 @@ pub struct Authorized<'h, 'r> {
 impl Authorized<'_, '_> {
     /// `pass` is how the request passed the app's login, if there is one.
     pub fn admission(&self, pass: Option<&Pass>) -> Admission {
-        let host = self.site.map_or(self.request.host.name, |site| &site.name);
-        Admission::new(host, self.request.path(), self.upgrade.is_some(), pass)
+        Admission::new(self.host_name(), self.request.path(), self.upgrade.is_some(), pass)
+    }
+
+    pub(super) fn host_name(&self) -> &str {
+        self.site.map_or(self.request.host.name, |site| &site.name)
     }
 
     /// For a request that was admitted by its path. Some frameworks cut `X-Forwarded-Prefix` off that path.
@@ -50,11 +54,24 @@ impl Authorized<'_, '_> {
     }
 
     /// For a request that passes without a login, so that it reaches its path and nothing else.
-    pub(super) fn confine_to_path(&mut self) {
+    pub(super) fn confine_to(&mut self, open: &OpenPaths) {
         self.drop_foreign_prefix();
         self.distrusts_body = true;
-        let is_stripped = |name: &&str| !self.rules.pass_headers.iter().any(|pattern| pattern.matches(name));
-        self.scan.stripped.extend(METHOD_OVERRIDES.into_iter().filter(is_stripped).map(HeaderName::from_static));
+        let (rules, headers) = (self.rules, &self.request.head.headers);
+        let service_headers = rules.confinement().map_or(&[][..], |confinement| &confinement.service_headers);
+        // WebDAV's COPY and MOVE write to this path.
+        let is_open_destination = |url: &HeaderValue| {
+            let url = url.to_str().ok().and_then(|url| url.parse::<Uri>().ok());
+            url.is_some_and(|url| rules.is_open(open, self.host_name(), url.path(), false) == Ok(true))
+        };
+        let is_stripped = |name: &&HeaderName| match name.as_str() {
+            "destination" => !headers.get_all(*name).iter().all(is_open_destination),
+            // No login has vouched for these, whatever `pass_headers` says.
+            name if is_login_field(name) || service_headers.iter().any(|pattern| pattern.matches(name)) => true,
+            name => needs_login(name) && !rules.pass_headers.iter().any(|pattern| pattern.passes(name)),
+        };
+        let stripped: Vec<_> = headers.keys().filter(is_stripped).cloned().collect();
+        self.scan.stripped.extend(stripped);
     }
 }
 
@@ -89,10 +106,8 @@ pub fn authorize<'h, 'r>(
     };
     let path = head.uri.path();
     // With `strip_prefix`, the path chooses among the entries of `public_url` that have this host name.
-    let (site, upstream_path) = match site.map(|site| rules.strip(&site.name, path)).transpose()?.flatten() {
-        Some((by_path, rest)) => (site.filter(|site| site.path == by_path.path).or(Some(by_path)), rest),
-        None => (site, path),
-    };
+    let by_path = site.map(|site| rules.strip(&site.name, path)).transpose()?.flatten().map(|(site, _)| site);
+    let site = site.filter(|site| by_path.is_none_or(|other| other.path == site.path)).or(by_path);
     if rules.max_body_size.zip(length).is_some_and(|(limit, length)| length > limit) {
         return Err(Refusal::BodyTooLarge);
     }
@@ -108,9 +123,13 @@ pub fn authorize<'h, 'r>(
     let upgrade = if may_upgrade { offered_upgrade(&head.headers) } else { None };
     let mut request =
         Authorized { request, rules, scan, claims, site, client, is_trusted, upgrade, distrusts_body: false };
-    if let Some(shared) = &rules.shared_upstream {
-        shared.check(site.map_or("", |site| &site.name), path, upstream_path, request.upgrade.is_some())?;
-        if shared.open.is_some() { request.confine_to_path() } else { request.drop_foreign_prefix() }
+    rules.check_own_part(request.host_name(), path, request.upgrade.is_some())?;
+    match rules.confinement() {
+        Some(confinement) => request.confine_to(&confinement.open),
+        None if rules.shared_upstream.as_ref().is_some_and(|it| !it.by_host.is_empty()) => {
+            request.drop_foreign_prefix()
+        }
+        None => {}
     }
     Ok(match login {
         None => Decision::Forward(request),

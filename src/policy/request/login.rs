@@ -47,7 +47,8 @@ impl<'h, 'r> Unproven<'h, 'r> {
                 return Err(Refusal::DotSegment);
             }
         }
-        if login.open.has(head.uri.path(), self.request.upgrade.is_some())? {
+        let is_upgrade = self.request.upgrade.is_some();
+        if self.request.rules.is_open(&login.open, self.request.host_name(), head.uri.path(), is_upgrade)? {
             return Ok(Step::Admit(Grant::anonymous(Proof::OpenPath)));
         }
         if let Some(response) = origin::answer_preflight(head, self.request.rules) {
@@ -90,7 +91,7 @@ impl<'h, 'r> Unproven<'h, 'r> {
         let pass = Pass { grant, hides_from_foreign_pages: is_ambient && !self.has_allowed_origin() };
         let mut request = self.request;
         match pass.proof() {
-            Proof::OpenPath => request.confine_to_path(),
+            Proof::OpenPath => request.confine_to(&self.login.open),
             Proof::Service => request.drop_foreign_prefix(),
             _ => {}
         }

@@ -53,6 +53,7 @@ pub fn review_requests(old: &Settings, new: &Settings, apps: &[Arc<App>]) {
     let old: HashMap<_, _> = old.apps.iter().map(|app| (&app.name, app.auth.as_ref())).collect();
     for (app, routes) in apps.iter().zip(routes) {
         let settings = app.settings.clone();
+        settings.describe_confinement().inspect(|how| info!(app = app.name(), "{how}"));
         let logins = old.get(&app.name).copied().flatten().zip(settings.auth.as_ref());
         let had_login = logins.is_some();
         let has_same_service = logins.is_some_and(|(old, new)| {
@@ -65,7 +66,10 @@ pub fn review_requests(old: &Settings, new: &Settings, apps: &[Arc<App>]) {
                 // The users and tokens files decide.
                 Some(_) => had_login,
             };
-            settings.auth.as_ref().is_none_or(|auth| is_still_logged_in || work.is_open_under(&auth.rules))
+            settings
+                .auth
+                .as_ref()
+                .is_none_or(|auth| is_still_logged_in || work.is_open_under(&auth.rules, &settings.http))
                 && work.keeps_to(&settings.http)
                 && !routes.iter().any(|routes| routes.leads_to_other_guard(work, &settings.name))
         };
@@ -80,19 +84,20 @@ pub fn count_work(count: usize) -> String {
     format!("{count} {}", if count == 1 { "request or tunnel" } else { "requests and tunnels" })
 }
 
-/// What the old settings kept behind doorstep's login, and the new ones let anyone reach.
+/// What the old settings kept behind a login, and the new ones let anyone reach.
 pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
     let by_name: HashMap<_, _> = new.apps.iter().map(|app| (&app.name, app)).collect();
-    let mut without_login: HashMap<_, Vec<_>> = HashMap::new();
-    for app in new.apps.iter().filter(|app| app.auth.is_none()) {
-        app.http.public_urls.iter().for_each(|site| without_login.entry(&site.name).or_default().push(app));
-    }
+    let new_paths: HashMap<_, _> = new.apps.iter().flat_map(|app| published(app).map(move |url| (url, app))).collect();
+    let owner = |host, path: &'_ str| {
+        let mut prefixes = std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0));
+        prefixes.find_map(|prefix| new_paths.get(&(host, prefix.to_owned())))
+    };
     let mut losses = Vec::new();
-    for (app, auth) in old.apps.iter().filter_map(|app| Some((app, app.auth.as_ref()?))) {
+    for app in old.apps.iter().filter(|app| app.auth.is_some() || app.login == Some(Login::Traefik)) {
         let name = &app.name;
-        match by_name.get(name).map(|next| (next, &next.auth)) {
-            Some((_, None)) => losses.push(format!("`{name}` no longer asks for a login")),
-            Some((next, Some(next_auth))) => {
+        match (&app.auth, by_name.get(name).map(|next| (next, &next.auth))) {
+            (Some(_), Some((_, None))) => losses.push(format!("`{name}` no longer asks for a login")),
+            (Some(auth), Some((next, Some(next_auth)))) => {
                 let lists = [(&auth.open_paths, &next_auth.open_paths), (&app.open_upgrades, &next.open_upgrades)];
                 for ((before, after), work) in lists.into_iter().zip(["requests", "upgrades"]) {
                     let is_new = |path: &&String| !before.iter().any(|open| is_under(path, open));
@@ -101,14 +106,17 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
                     losses.extend((!opened.is_empty()).then_some(loss));
                 }
             }
-            None => losses.extend(app.http.public_urls.iter().find_map(|site| {
-                let heir = without_login.get(&site.name)?.iter().find(|other| {
-                    let mut sites = other.http.public_urls.iter().filter(|own| own.name == site.name);
-                    sites.any(|own| other.published_paths(own).iter().any(|path| is_under(&site.path, path)))
-                })?;
-                Some(format!("`{name}` is gone, so {site} falls to `{}`, which asks for no login", heir.name))
-            })),
+            _ => {}
         }
+        losses.extend(published(app).filter_map(|(host, path)| {
+            let heir = &owner(host, &path).filter(|heir| heir.name != *name && !is_guarded(heir))?.name;
+            Some(format!("{host}{path} falls from `{name}` to `{heir}`, which asks for no login"))
+        }));
     }
     losses.into_iter().map(|what| Fault::new(what, "if that is not meant, undo the change and reload")).collect()
+}
+
+fn published(app: &AppSettings) -> impl Iterator<Item = (&str, String)> {
+    let sites = app.http.public_urls.iter();
+    sites.flat_map(|site| app.published_paths(site).into_iter().map(|path| (&*site.name, path.to_owned())))
 }

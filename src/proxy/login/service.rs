@@ -15,7 +15,7 @@ use crate::policy::MAX_HEAD_BYTES;
 use crate::policy::refusal::Refusal;
 use crate::proxy::budget::{Charge, Cost, Share, cost};
 use crate::proxy::upstream::{Cause, Connection, ConnectionKind, Failure, Pool, Retry};
-use crate::settings::{AppSettings, ForwardAuth};
+use crate::settings::{AppSettings, ForwardAuth, Target};
 use crate::sync::lock;
 use crate::tls::client::ServerTrust;
 
@@ -149,7 +149,8 @@ impl Service {
     /// Traefik's trust can change only with a restart or with our address, so it holds for as long as a connection does.
     async fn connect(&self) -> Result<Box<Connection>, ServiceError> {
         let mut check = self.trust_check.lock().await;
-        if check.is_none_or(|(time, _)| time.elapsed() > TRUST_CHECK_LIFETIME) {
+        let is_direct = matches!(self.settings.url.address.target, Target::Address(at) if at.ip().is_loopback());
+        if !is_direct && check.is_none_or(|(time, _)| time.elapsed() > TRUST_CHECK_LIFETIME) {
             let is_untrusted = Box::pin(self.endpoint.is_trusted(&self.app)).await? == Some(false);
             *check = Some((Instant::now(), is_untrusted));
         }

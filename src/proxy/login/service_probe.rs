@@ -10,7 +10,7 @@ use crate::policy::login::forward::Question;
 use crate::policy::login::trust_probe;
 use crate::proxy::stream::Stream;
 use crate::proxy::upstream::{AppTls, Cause, Connection, Failure, connector};
-use crate::settings::{AppSettings, ServiceUrl, Target};
+use crate::settings::{AppSettings, ServiceUrl};
 use crate::text::Fault;
 use crate::tls::client::{ServerTrust, server_name};
 
@@ -57,14 +57,11 @@ impl Endpoint {
         self.fetch_head(self.request(question.headers)).await
     }
 
-    /// Whether our `X-Forwarded-*` reach the service. `None` if nothing shows either way, as when it is asked directly.
+    /// Whether our `X-Forwarded-*` are shown to reach the service. `None` if no Traefik is found on the way.
     pub async fn is_trusted(&self, app: &AppSettings) -> Result<Option<bool>, Failure> {
-        if matches!(self.url.address.target, Target::Address(address) if address.ip().is_loopback()) {
-            return Ok(None);
-        }
         let example = Site::example();
         let site = app.http.public_urls.first().unwrap_or(&example);
-        let path = format!("{}/", app.published_paths(site).first().copied().unwrap_or(&site.path));
+        let path = format!("{}/", app.front_path(site));
         if let Some(probe) = trust_probe::request(site, &path).filter(|_| !app.http.public_urls.is_empty())
             // A service that is asked directly may hang up on a name that is not its own.
             && let Ok(response) = self.fetch_head(probe).await
@@ -73,6 +70,17 @@ impl Endpoint {
             return Ok(Some(is_trusted));
         }
         let response = self.ask_anonymously(site, &path).await?;
-        Ok(trust_probe::is_trusted_by_redirect(&response, site, &self.url.site, self.url.target.path()))
+        let (service, target) = (&self.url.site, self.url.target.path());
+        if let Some(is_trusted) = trust_probe::is_trusted_by_redirect(&response, site, service, target) {
+            return Ok(Some(is_trusted));
+        }
+        // A service answers at its own path whatever the Host, and Traefik does not.
+        let Some(misnamed) = trust_probe::request(site, target) else { return Ok(None) };
+        let is_traefik = self.fetch_head(misnamed).await.is_ok_and(|head| trust_probe::is_unrouted(&head));
+        if !is_traefik || trust_probe::is_unrouted(&response) {
+            return Ok(None);
+        }
+        // All that is left to show trust is that the name in the question changes the answer.
+        Ok(Some(self.ask_anonymously(service, &path).await?.status != response.status))
     }
 }

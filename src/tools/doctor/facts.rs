@@ -133,8 +133,7 @@ pub struct ServiceProbe {
 
 pub struct ServiceAnswer {
     pub status: StatusCode,
-    pub is_remote: bool,
-    /// Whether this machine's `X-Forwarded-*` reach the service. `None` if nothing shows either way.
+    /// Whether this machine's `X-Forwarded-*` are shown to reach the service. `None` if no Traefik was found.
     pub is_trusted: Option<bool>,
 }
 

@@ -11,7 +11,7 @@ async fn no_app_gets_a_header_that_replaces_the_path_or_the_user() {
         X-Envoy-Original-Path X-Middleware-Subrequest X-Ingress-Path Remote-Sub REMOTE_ADDR X-Remote-Group X-Auth-Username \
         SSL_CLIENT_S_DN X_HTTP_Method_Override";
     let names: Vec<_> = names.split_whitespace().collect();
-    let kept = [("x-request-id", "1"), ("x-auth-token", "2"), ("x-user-id", "3"), ("sec-fetch-site", "none")];
+    let kept = [("x-request-id", "1"), ("x-auth-token", "2"), ("sec-fetch-site", "none")];
     let fields: Vec<_> = names.iter().map(|name| (*name, "/hook")).chain(kept).collect();
     for rig in [guarded(Wire::PLAIN, OPEN).await, start(Wire::PLAIN, "").await] {
         assert_eq!(rig.get("/hook/admin", &fields).await.status, 200);
@@ -33,10 +33,13 @@ async fn pass_headers_lets_a_cgi_variable_back_in_as_it_is_written() {
 async fn a_method_override_and_a_foreign_prefix_pass_only_with_the_login() {
     let rig = guarded(Wire::PLAIN, OPEN).await;
     let mut fields = OVERRIDES.map(|name| (name, "DELETE")).to_vec();
-    fields.push(("x-forwarded-prefix", "/hook"));
+    fields.extend([("x-forwarded-prefix", "/hook"), ("x-user-id", "1"), ("destination", "/hook/../admin")]);
     rig.get("/hook/admin", &fields).await;
     rig.app.take_seen().await.lacks(&fields.iter().map(|(name, _)| *name).collect::<Vec<_>>());
     rig.seen(&[&fields[..], &[("authorization", BEARER)]].concat()).await.has(&fields);
+
+    rig.get("/hook/a", &[("destination", "https://app.example.org/hook/b")]).await;
+    rig.app.take_seen().await.has(&[("destination", "https://app.example.org/hook/b")]);
 
     let (feed, body) = Body::fed();
     feed.data("a");

@@ -29,5 +29,5 @@ async fn ask(app: &AppSettings, service: &ForwardAuth, site: &Site) -> Result<Se
     let response =
         endpoint.ask_anonymously(site, &format!("{}/", site.path)).await.map_err(|failure| failure.detail)?;
     let is_trusted = endpoint.is_trusted(app).await.map_err(|failure| failure.detail)?;
-    Ok(ServiceAnswer { status: response.status, is_trusted, is_remote: service.url.address.is_remote() })
+    Ok(ServiceAnswer { status: response.status, is_trusted })
 }

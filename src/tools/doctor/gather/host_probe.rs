@@ -49,9 +49,15 @@ pub async fn each_host(
     for site in &rules.public_urls {
         let visit = Visit { app, site, routes, rules: &rules, headers: &HeaderMap::new(), is_bare: false, deadline };
         let mut prefix = site.path.as_str();
-        let mut front = probe_path(visit, &format!("{prefix}/")).await;
+        let is_confined = app.http.confinement().is_some();
+        let mut front =
+            probe_path(visit, &format!("{}/", if is_confined { app.front_path(site) } else { prefix })).await;
         // A middleware of Traefik's may take the prefix off, unless the proxy needs it.
-        if routes.is_none() && !prefix.is_empty() && front.responses().any(|response| response.status == 404) {
+        if routes.is_none()
+            && !is_confined
+            && !prefix.is_empty()
+            && front.responses().any(|response| response.status == 404)
+        {
             (prefix, front) = ("", probe_path(visit, "/").await);
         }
         *known = front.responses().find_map(known_apps::by_response).or(*known);
@@ -64,7 +70,9 @@ pub async fn each_host(
             setup: None,
         };
         // Some apps count each 401 towards a lock-out.
-        if let Some(known) = known.filter(|_| host_probe.front.actual.status != 401) {
+        if let Some(known) = known
+            .filter(|_| host_probe.front.actual.status != 401 && (!is_confined || app.front_path(site) == site.path))
+        {
             probe_known_app(visit, known, &mut host_probe).await;
         }
         host_probes.push(host_probe);

@@ -60,25 +60,18 @@ fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&Aut
     };
     if answer.is_trusted == Some(false) {
         return check.fault(
-            "the service of auth.forward is behind a Traefik that does not trust the Pi, so it cannot tell which app is meant",
-            "Nobody is admitted until the Pi's address is in forwardedHeaders.trustedIPs of Traefik's entry point. Or \
-             name the service's own address in auth.forward.",
+            "the service of auth.forward is behind a Traefik that is not seen to trust the Pi, so it may apply the wrong rules",
+            "List the Pi's address in forwardedHeaders.trustedIPs of Traefik's entry point. To see that, doorstep must be \
+             running, and that entry point must also route the app. Or name the service's own address in auth.forward.",
         );
     }
     let status = answer.status.as_u16();
     match (status, running.and_then(|auth| auth.forward_error.as_ref())) {
         (200..=299, _) => check.risk(
             format!("the service of auth.forward admits an anonymous visitor to {site}"),
-            "auth.forward must be its endpoint for proxies, and not its login page. Check its rules too.",
+            "auth.forward must be its endpoint for proxies, and not its login page. Check its rules too. If it is \
+             behind Traefik, the Pi must be in that entry point's forwardedHeaders.trustedIPs.",
         ),
-        (300..=399 | 401 | 403, None) if answer.is_remote && answer.is_trusted.is_none() => {
-            let seen =
-                format!("the service gives an anonymous visitor to {site} a {status}, but may not see that name");
-            check.unchecked(seen).advise(
-                "No request to the service's address came back to the proxy. That is as expected if the address is the \
-                 service's own. If it is Traefik's, start the proxy, apply the app's route, and run this again.",
-            )
-        }
         (300..=399 | 401 | 403, None) => {
             check.ok(format!("the service gives an anonymous visitor to {site} a {status}"))
         }
