@@ -2,14 +2,15 @@
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use doorstep::policy::HttpRules;
 use doorstep::policy::client::{Caller, Trust};
+use doorstep::policy::login::cookies::ProcessKeys;
 use doorstep::policy::login::entries::{self, Entry, Kind};
-use doorstep::policy::login::{LoginRules, Proof, Roster, credentials};
+use doorstep::policy::login::{AccountFile, LoginRules, Now, Proof, Roster, credentials};
 use doorstep::policy::peers::{AllowList, Peer};
 use doorstep::policy::request::{Decision, Step, authorize, inspect, rewrite};
 use doorstep::settings::values;
@@ -53,7 +54,12 @@ static ROSTER: LazyLock<Roster> = LazyLock::new(|| roster(1));
 static SESSION: LazyLock<String> = LazyLock::new(|| session_from(&ROSTER));
 
 fn roster(secret: u8) -> Roster {
-    Roster::new(&[secret; 32], *START).successor(&*ENTRIES)
+    let [users, tokens] = [0, 1].map(|index| {
+        let file = AccountFile::new("file".as_ref(), [secret; 32], None);
+        file.set_entries([&ENTRIES[index]]);
+        Some(Arc::new(file))
+    });
+    Roster { users, tokens, keys: Arc::new(ProcessKeys::new(&[secret; 32], *START)) }
 }
 
 fn session_from(roster: &Roster) -> String {
@@ -90,17 +96,18 @@ fn visit(roster: &Roster, has_service: bool, path: &str, fields: &[(&str, String
     let Ok(Decision::Login(request)) = authorize(inspected, &Trust::default(), &rules, Some(&login)) else {
         panic!("the login was skipped")
     };
+    let now = Now::new(now, SystemTime::now());
     let grant = match request.examine(roster, now) {
         Ok(Step::Admit(grant)) => Some(grant),
-        Ok(Step::CheckPassword(attempt)) => attempt.recall(now).or_else(|| attempt.verify()),
+        Ok(Step::CheckPassword(mut attempt)) => attempt.recall(now.instant).unwrap_or_else(|| attempt.verify()).ok(),
         Ok(Step::AskService(question)) => return Outcome::Asked(question.headers),
-        Ok(Step::Respond(..)) | Err(_) => None,
+        Ok(Step::Respond(..) | Step::OwnPage) | Err(_) => None,
     };
     let Some((authorized, mut pass)) = grant.map(|grant| request.admit(grant, roster, now)) else {
         return Outcome::Refused;
     };
     rewrite(authorized).apply(&mut head);
-    credentials::strip(&mut head.headers, |name| roster.knows_name(name));
+    credentials::strip(&mut head.headers, |name| roster.users.as_ref().unwrap().knows_name(name));
     pass.add_identity(&mut head.headers);
     let mut answer = HeaderMap::new();
     pass.finish_response(&mut answer, &rules);

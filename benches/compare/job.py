@@ -17,6 +17,7 @@ PASSWORD = "a password for the benchmark"
 
 SMALL_BODY = b"0123456789abcdef" * 64
 
+OTHER_USERS = ("ben", "cleo", "dan")
 TRAEFIK_HEADERS = {
     "Host": PUBLIC_HOST,
     "User-Agent": "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",

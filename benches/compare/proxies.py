@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from compare.job import ALLOWED, HOLD_SECONDS, LOOPBACK, PASSWORD, PUBLIC_HOST, USER, Job, Site
+from compare.job import ALLOWED, HOLD_SECONDS, LOOPBACK, OTHER_USERS, PASSWORD, PUBLIC_HOST, USER, Job, Site
 from compare.processes import program
 
 Proxy = Callable[[Job, Site], list[str]]
@@ -41,8 +41,9 @@ def doorstep(binary: Path, job: Job, site: Site) -> list[str]:
     if job.holds:
         lines += [f'connect_timeout = "{HOLD_SECONDS}s"']
     if job.login:
-        add_user = [str(binary), "user", "add", USER, "--file", str(site.folder / "users")]
-        subprocess.run(add_user, input=PASSWORD, text=True, capture_output=True, check=True)
+        for name in (USER, *OTHER_USERS):
+            add_user = [str(binary), "user", "add", name, "--file", str(site.folder / "users")]
+            subprocess.run(add_user, input=PASSWORD, text=True, capture_output=True, check=True)
         lines += ['auth.users_file = "users"']
     if job.tls:
         lines += [f"tls.{key} = {json.dumps(str(site.pem))}" for key in ("cert", "key")]

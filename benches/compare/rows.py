@@ -188,4 +188,13 @@ ROWS = [
         Job(login=True, guesses=True),
         rival_job=("no flood", Job(login=True)),
     ),
+    Row(
+        "sign-in-flood",
+        f"Signing in, beside {login.GUESSES_PER_SECOND} guesses a second at other names",
+        [Measure("the slowest", "ms", most=2000)],
+        _alone(login.slowest_sign_in),
+        Job(login=True, guesses=True),
+        most_rounds=1,
+        rival_job=("no flood", Job(login=True)),
+    ),
 ]

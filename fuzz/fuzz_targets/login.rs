@@ -1,15 +1,19 @@
 //! The parsers for Authorization, Cookie, Origin, Cache-Control and a forward-auth service's answer, through the login.
-//! The first byte picks the settings, the rest of its line is the target, and each later line is a field.
+//! The first byte picks the settings, the rest of its line is the target, and each later line is a field. The last line is
+//! also the body of the sign-in form.
 #![no_main]
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use doorstep::policy::HttpRules;
 use doorstep::policy::client::{Caller, Trust};
+use doorstep::policy::login::cookies::ProcessKeys;
 use doorstep::policy::login::entries::{self, Kind};
-use doorstep::policy::login::{LoginRules, Proof, Roster, credentials};
+use doorstep::policy::login::form::{Form, return_target};
+use doorstep::policy::login::{AccountFile, LoginRules, Now, Proof, Roster, credentials};
 use doorstep::policy::peers::{AllowList, Peer};
+use doorstep::policy::refusal::Refusal;
 use doorstep::policy::request::{Decision, Step, authorize, inspect, rewrite};
 use doorstep::settings::values;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
@@ -37,10 +41,20 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         public_urls: values::public_url("https://app.example.org/app").into_iter().filter(|_| has_url).collect(),
         ..HttpRules::default()
     };
-    let login = LoginRules::new("web", !has_service, true, has_service, &["/hook".into()]);
+    let mut login = LoginRules::new("web", !has_service, true, has_service, &["/hook".into()]);
+    login.session_lifetime = Duration::from_secs(1);
     // No token has this hash.
-    let (token, now) = (entries::parse(Kind::Token, &format!("a:sha256:{:064}", 0)), Instant::now());
-    let roster = Roster::new(&[1; 32], now).successor(&token.valid);
+    let (token, now) =
+        (entries::parse(Kind::Token, &format!("a:sha256:{:064}", 0)), Now::new(Instant::now(), SystemTime::now()));
+    let [users, tokens] = ["users", "tokens"].map(|name| Arc::new(AccountFile::new(name.as_ref(), [1; 32], None)));
+    tokens.set_entries(&token.valid);
+    let keys = Arc::new(ProcessKeys::new(&[1; 32], now.instant));
+    let roster = Roster { users: (!has_service).then_some(users), tokens: Some(tokens), keys };
+    let form = rest.rsplit(|&byte| byte == b'\n').next().and_then(Form::parse);
+    if let Some(target) = form.as_ref().and_then(|form| return_target(&form.next, "")) {
+        assert!(target.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\'));
+        assert!(target.starts_with('/') && !target.starts_with("//"), "{target}");
+    }
     let allow = AllowList { listed: Arc::new(values::net(PEER).into_iter().collect()), ..AllowList::default() };
     let permit = allow.admit(Peer::new(PEER.parse().unwrap())).unwrap();
     let caller = Caller { permit, proxy_source: None, local: "192.0.2.2:9119".parse().unwrap(), is_tls: false };
@@ -60,10 +74,20 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(_) => panic!("the login was skipped"),
         Err(_) => return,
     };
+    if let Some(form) = &form {
+        assert!(request.form_attempt(form, &roster).and_then(|attempt| attempt.verify()).is_err());
+    }
+    if let Some(page) = request.form_for(Refusal::WrongPassword, form.as_ref(), &roster, now) {
+        // No text from the request adds a tag or ends an attribute.
+        let count = |special| page.body().matches(special).count();
+        let quotes = count('"') - 2 * page.body().matches("=\"").count().min(count('"') / 2);
+        assert!(count('<') == count('>') && count('<') <= 32 && quotes == 0, "{}", page.body());
+    }
     let grant = match request.examine(&roster, now) {
         Ok(Step::Admit(grant)) => Some(grant),
-        Ok(Step::CheckPassword(attempt)) => attempt.recall(now),
+        Ok(Step::CheckPassword(mut attempt)) => attempt.recall(now.instant).and_then(Result::ok),
         Ok(Step::AskService(question)) => question.judge(&mut answer, Some("/start")),
+        Ok(Step::OwnPage) => request.examine_own_page(&roster, now).ok().and(None),
         Ok(Step::Respond(..)) | Err(_) => None,
     };
     let Some((authorized, mut pass)) = grant.map(|grant| request.admit(grant, &roster, now)) else { return };

@@ -30,7 +30,7 @@ fn flag(key: &'static KeySpec) -> Arg {
         .value_hint(if key.value_name == "FILE" { ValueHint::FilePath } else { ValueHint::Other });
     match key.shape {
         Shape::Text | Shape::Quantity | Shape::Count => arg,
-        Shape::List => arg.action(ArgAction::Append).num_args(1..),
+        Shape::List | Shape::Names => arg.action(ArgAction::Append).num_args(1..),
         Shape::Switch => arg.num_args(0..=1).default_missing_value("true"),
     }
 }

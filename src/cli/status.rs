@@ -1,13 +1,19 @@
 //! `doorstep status`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::output::{self, CommandError, Exit, Palette};
 use super::running::ControlArgs;
 use crate::control::client as control;
-use crate::control::status::{AppStatus, AuthStatus, ClientCertificate, Counts, RefusedPeer, Status};
+use crate::control::status::{AppStatus, AuthStatus, ClientCertificate, Counts, LastVisit, RefusedPeer, Status};
 use crate::text::{self, printable, rough_duration};
+
+/// With more apps than this, each gets one line.
+const MAX_APPS_IN_FULL: usize = 2;
+const MAX_VISITS_SHOWN: usize = 12;
+const LABEL_WIDTH: usize = 14;
+const VALUE_WIDTH: usize = 80 - 2 - LABEL_WIDTH;
 
 pub fn run(args: ControlArgs) -> Result<Exit, CommandError> {
     let mut status = args.ask(control::status)?;
@@ -26,16 +32,37 @@ pub fn run(args: ControlArgs) -> Result<Exit, CommandError> {
 struct StatusPage {
     text: String,
     palette: Palette,
+    /// Each with its label, for the overview.
+    problems: Vec<(&'static str, String)>,
 }
 
 impl StatusPage {
-    fn row(&mut self, label: &str, value: &str) {
-        self.text += &format!("  {label:<14}{}\n", printable(value));
+    fn new(palette: Palette) -> Self {
+        Self { text: String::new(), palette, problems: Vec::new() }
     }
 
-    fn problem(&mut self, label: &str, value: &str) {
+    fn row(&mut self, label: &str, value: &str) {
+        self.text += &format!("  {label:<LABEL_WIDTH$}{}\n", printable(value));
+    }
+
+    fn problem(&mut self, label: &'static str, value: &str) {
         for line in value.lines() {
-            self.text += &format!("  {label:<14}{}\n", self.palette.bad(&printable(line)));
+            self.problems.push((label, line.to_owned()));
+            self.text += &format!("  {label:<LABEL_WIDTH$}{}\n", self.palette.bad(&printable(line)));
+        }
+    }
+
+    /// Adds the items after commas, on as many rows as they need.
+    fn list(&mut self, mut label: &str, items: impl Iterator<Item = String>) {
+        let mut row = String::new();
+        for item in items {
+            if !row.is_empty() && row.chars().count() + item.chars().count() + 3 > VALUE_WIDTH {
+                self.row(std::mem::take(&mut label), &(std::mem::take(&mut row) + ","));
+            }
+            row.extend([if row.is_empty() { "" } else { ", " }, &item]);
+        }
+        if !row.is_empty() {
+            self.row(label, &row);
         }
     }
 
@@ -53,10 +80,8 @@ impl StatusPage {
 fn render(status: &Status) -> String {
     let palette = Palette::stdout();
     let title = palette.heading(&format!("doorstep {}", printable(&status.version)));
-    let mut page = StatusPage {
-        text: format!("{title}, pid {}, up {}\n", status.pid, rough_duration(status.uptime_seconds)),
-        palette,
-    };
+    let mut page = StatusPage::new(palette);
+    page.text = format!("{title}, pid {}, up {}\n", status.pid, rough_duration(status.uptime_seconds));
     page.row("settings", status.config.as_deref().unwrap_or("from flags and variables"));
     if !status.changed_keys.is_empty() {
         page.problem("not in force", &format!("changes to {}", text::list(&status.changed_keys)));
@@ -65,35 +90,25 @@ fn render(status: &Status) -> String {
         page.problem("now invalid", problem);
     }
     let budget = &status.budget;
-    // An older proxy reports no budget.
-    if budget.max_memory > 0 {
-        let [resident, most, used, limit] =
-            [budget.resident_memory, budget.max_memory, budget.memory_used, budget.memory_limit].map(text::size);
-        page.row("memory", &format!("{resident} resident, of at most {most}"));
-        let descriptors = format!("{} of {} descriptors", budget.descriptors_used, budget.descriptor_limit);
-        page.row("budget", &format!("{used} of {limit} and {descriptors} in use"));
-    }
+    let [resident, most, used, limit] =
+        [budget.resident_memory, budget.max_memory, budget.memory_used, budget.memory_limit].map(text::size);
+    page.row("memory", &format!("{resident} resident, of at most {most}"));
+    let descriptors = format!("{} of {} descriptors", budget.descriptors_used, budget.descriptor_limit);
+    page.row("budget", &format!("{used} of {limit} and {descriptors} in use"));
     page.row("reloads", &format!("{} succeeded, {} failed", status.reloads.succeeded, status.reloads.failed));
     page.problem("last reload", status.reloads.last_error.as_deref().unwrap_or_default());
     if let Some(file) = &status.allow_file {
-        page.row("allow_file", &format!("{}, {} entries in force", file.path, file.entries));
+        page.row("allow_file", &format!("{}, {} in force", file.path, text::counted(file.entries as u64, "network")));
         page.problem("", file.problem.as_deref().unwrap_or_default());
     }
     if !status.metrics_listeners.is_empty() {
         page.row("metrics", &text::list(&status.metrics_listeners));
     }
-    for listener in &status.shared_listeners {
-        page.text +=
-            &format!("\n{} (shared by {} apps)\n", palette.heading(&printable(&listener.name)), listener.apps.len());
-        render_connections(&mut page, &listener.counts);
-        page.counts("shed", &listener.share.shed);
-        page.counts("for no app", &listener.counts.requests_refused);
-        render_refused_peers(&mut page, &listener.refused_peers);
-    }
-    let sharing: HashSet<_> = status.shared_listeners.iter().flat_map(|listener| &listener.apps).collect();
-    for app in &status.apps {
-        page.text += &format!("\n{} ({})\n", palette.heading(&printable(&app.name)), printable(&app.mode));
-        render_app(&mut page, app, sharing.contains(&app.name));
+    render_logins(&mut page, status);
+    if status.apps.len() > MAX_APPS_IN_FULL {
+        render_overview(&mut page, status);
+    } else {
+        render_in_full(&mut page, status);
     }
     if status.apps.iter().any(needs_doctor)
         || status.shared_listeners.iter().any(|listener| !listener.refused_peers.is_empty())
@@ -101,6 +116,87 @@ fn render(status: &Status) -> String {
         page.text += "\n`doorstep doctor` says what to do about this.\n";
     }
     page.text
+}
+
+fn render_logins(page: &mut StatusPage, Status { logins, apps, .. }: &Status) {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let files = apps.iter().flat_map(|app| &app.auth).flat_map(|auth| auth.users_file.iter().chain(&auth.tokens_file));
+    let in_use: HashSet<_> = files.map(|file| &file.path).collect();
+    for (label, files) in [("user visits", &logins.users), ("token visits", &logins.tokens)] {
+        let mut visits: Vec<_> =
+            files.iter().filter(|(path, _)| in_use.contains(path)).flat_map(|(_, all)| all).collect();
+        visits.sort_by_key(|visit| std::cmp::Reverse(visit.last_visit));
+        let describe = |LastVisit { name, last_visit }: &&LastVisit| match last_visit {
+            Some(time) => format!("{name} {} ago", rough_duration(now.saturating_sub(*time))),
+            None => format!("{name} not seen"),
+        };
+        let more = visits.len().checked_sub(MAX_VISITS_SHOWN + 1).map(|more| format!("{} more in --json", more + 1));
+        page.list(label, visits.iter().take(MAX_VISITS_SHOWN).map(describe).chain(more));
+    }
+    page.problem("sessions", logins.state_problem.as_deref().unwrap_or_default());
+}
+
+/// One line for each app, and then each problem once.
+fn render_overview(page: &mut StatusPage, status: &Status) {
+    let width = status.apps.iter().map(|app| app.name.len()).max().unwrap_or(0).max(3);
+    let line = |[name, state, login, requests, refused, errors, tunnels]: [&str; 7]| {
+        format!("{name:<width$}  {state:<7}  {login:<9}  {requests:>9}  {refused:>8}  {errors:>7}  {tunnels:>7}")
+    };
+    let heading = line(["app", "state", "login", "requests", "refused", "errors", "tunnels"]);
+    page.text += &format!("\n{}\n", page.palette.heading(&heading));
+    let mut problems: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for app in &status.apps {
+        let state = if app.upstream_up {
+            "up"
+        } else if app.upstream_untried {
+            "untried"
+        } else {
+            "DOWN"
+        };
+        let login = match &app.auth {
+            None => "-",
+            Some(auth) if auth.forward.is_some() => "forward",
+            Some(auth) if auth.users_file.is_some() => "passwords",
+            Some(_) => "tokens",
+        };
+        let Counts { requests, requests_refused, upstream_errors, tunnels_open, .. } = &app.counts;
+        let [requests, refused, errors] =
+            [requests, requests_refused, upstream_errors].map(|it| it.values().sum::<u64>().to_string());
+        page.text +=
+            &printable(&line([&app.name, state, login, &requests, &refused, &errors, &tunnels_open.to_string()]));
+        page.text += "\n";
+        let mut details = StatusPage::new(page.palette);
+        render_app(&mut details, app, true);
+        details.problems.into_iter().for_each(|problem| problems.entry(problem).or_default().push(&app.name));
+    }
+    for ((label, problem), names) in problems {
+        let label = if label.trim().is_empty() { "problem" } else { label.trim() };
+        page.problem(label, &format!("{problem} ({})", text::shorten(&text::list(names), 60)));
+    }
+    let listeners = status.shared_listeners.iter().map(|listener| &listener.refused_peers);
+    let peers = status.apps.iter().map(|app| &app.refused_peers).chain(listeners).flatten();
+    let peers: BTreeSet<_> = peers.map(|peer| peer.address.to_string()).collect();
+    page.list("not allowed", peers.into_iter().take(10));
+    page.text += "`doorstep status --app NAME` has the details of one app.\n";
+}
+
+fn render_in_full(page: &mut StatusPage, status: &Status) {
+    for listener in &status.shared_listeners {
+        page.text += &format!(
+            "\n{} (shared by {} apps)\n",
+            page.palette.heading(&printable(&listener.name)),
+            listener.apps.len()
+        );
+        render_connections(page, &listener.counts);
+        page.counts("shed", &listener.share.shed);
+        page.counts("for no app", &listener.counts.requests_refused);
+        render_refused_peers(page, &listener.refused_peers);
+    }
+    let sharing: HashSet<_> = status.shared_listeners.iter().flat_map(|listener| &listener.apps).collect();
+    for app in &status.apps {
+        page.text += &format!("\n{} ({})\n", page.palette.heading(&printable(&app.name)), printable(&app.mode));
+        render_app(page, app, sharing.contains(&app.name));
+    }
 }
 
 fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {
@@ -200,6 +296,9 @@ fn render_auth(page: &mut StatusPage, auth: &AuthStatus) {
         let Some(file) = file else { continue };
         page.row(label, &format!("{}, {} in force", file.path, file.entries));
         page.problem("", file.problem.as_deref().unwrap_or_default());
+    }
+    if let Some(users) = &auth.users {
+        page.list("may enter", users.iter().cloned().chain(users.is_empty().then(|| "nobody".into())));
     }
     if let Some(url) = &auth.forward {
         page.row("forward auth", url);

@@ -1,6 +1,6 @@
 //! `doorstep user` and `doorstep token`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -74,19 +74,21 @@ fn key_of(kind: Kind) -> &'static str {
     if kind == Kind::User { keys::AUTH_USERS_FILE.name } else { keys::AUTH_TOKENS_FILE.name }
 }
 
-/// The apps that use this file, also those that `--app` leaves out.
-fn apps_using<'a>(kind: Kind, path: &Path, settings: &'a Settings) -> Vec<&'a AppSettings> {
-    let real = |path: &Path| users::resolve(path, false).ok();
-    let is_same = |file: &Path| real(file) == real(path);
-    let apps = settings.apps.iter().chain(settings.hidden_apps()).map(|app| &**app);
-    apps.filter(|app| app.auth.as_ref().and_then(|auth| auth.file(kind)).is_some_and(is_same)).collect()
+/// Which apps a user may enter, if that is not all of those that have the file.
+fn where_allowed(name: &str, apps: &[&AppSettings]) -> Option<String> {
+    let allowed = apps.iter().filter(|app| app.auth.as_ref().is_some_and(|auth| auth.rules.lets_in_name(name)));
+    let names = Vec::from_iter(allowed.map(|app| &app.name));
+    let list = if names.is_empty() { "no app".to_owned() } else { format!("only {}", text::list(&names)) };
+    let how = "To change that, edit auth.users in the settings, and run `doorstep reload`.";
+    (names.len() < apps.len()).then(|| format!("{name} may enter {list}. {how}"))
 }
 
 fn named_file(kind: Kind, settings: &Settings) -> Result<PathBuf, CommandError> {
     let named = || settings.apps.iter().filter_map(|app| Some((&app.name, app.auth.as_ref()?.file(kind)?)));
-    let paths: BTreeSet<_> = named().map(|(_, path)| path).collect();
+    let paths: BTreeMap<_, _> =
+        named().rev().map(|(_, path)| (users::resolve(path, false).unwrap_or(path.into()), path)).collect();
     let key = key_of(kind);
-    let fault = match Vec::from_iter(paths)[..] {
+    let fault = match Vec::from_iter(paths.into_values())[..] {
         [path] => return Ok(path.to_owned()),
         [] => {
             let remedy = format!("set {key} = \"/etc/doorstep/{}s\" for the app, or pass --file", kind.noun());
@@ -113,7 +115,8 @@ struct Report {
 pub fn run(kind: Kind, args: Args) -> Result<Exit, CommandError> {
     let (Action::Add(Named { file, .. }) | Action::Remove(Named { file, .. }) | Action::List(file)) = &args.action;
     let (path, settings) = file.load(kind)?;
-    let apps = settings.as_ref().map(|settings| apps_using(kind, &path, settings)).unwrap_or_default();
+    // Those that `--app` leaves out count too.
+    let apps = users::apps_using(kind, &path, settings.iter().flat_map(|all| all.apps.iter().chain(all.hidden_apps())));
     let mut report = match &args.action {
         Action::Add(Named { name, .. }) => {
             users::check_name(name).map_err(CommandError::usage)?;
@@ -125,6 +128,9 @@ pub fn run(kind: Kind, args: Args) -> Result<Exit, CommandError> {
         Action::List(_) => list(kind, &path),
     }
     .map_err(CommandError::failed)?;
+    if let (Kind::User, Action::Add(Named { name, .. })) = (kind, &args.action) {
+        report.notes.extend(where_allowed(name, &apps));
+    }
     if apps.iter().any(|app| app.cluster.standby.is_some()) && !matches!(args.action, Action::List(_)) {
         let what = "the other Pi of the failover pair has a file of its own, which is unchanged";
         let remedy = if matches!(args.action, Action::Remove(_)) {
@@ -187,7 +193,7 @@ fn add_user(path: &Path, name: &str, password: &str) -> Result<Report, Fault> {
 
 fn add_token(path: &Path, name: &str) -> Result<Report, Fault> {
     let (token, users::Changed { warnings, .. }) = users::add_token(path, name)?;
-    let usage = "It is shown only this once. Send it as `Authorization: Bearer TOKEN`.";
+    let usage = "It is shown only this once. Send it as `Authorization: Bearer TOKEN` or `Doorstep-Token: TOKEN`.";
     let notes = vec![format!("Added the token {name} to {}. {usage}", path.display())];
     Ok(Report { text: line(&token), notes, fields: json!({ "name": name, "token": token }), warnings })
 }

@@ -24,6 +24,7 @@ pub struct Status {
     pub budget: BudgetStatus,
     pub reloads: Reloads,
     pub allow_file: Option<AllowFileStatus>,
+    pub logins: LoginsStatus,
     pub metrics_listeners: Vec<SocketAddr>,
     pub log_lines_dropped: u64,
     pub apps: Vec<AppStatus>,
@@ -189,8 +190,30 @@ pub struct AuthStatus {
     /// Why the latest question to that service got no usable answer.
     pub forward_error: Option<String>,
     pub open_paths: Vec<String>,
+    /// `auth.users`. `None` is everyone in the file.
+    pub users: Option<Vec<String>>,
     /// Requests, by what admitted them.
     pub admitted: BTreeMap<String, u64>,
+}
+
+/// What the apps' logins have in common.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoginsStatus {
+    /// By the path of their file.
+    pub users: BTreeMap<String, Vec<LastVisit>>,
+    pub tokens: BTreeMap<String, Vec<LastVisit>>,
+    /// `None` if sessions end at a restart.
+    pub state_file: Option<String>,
+    pub state_problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastVisit {
+    pub name: String,
+    /// In seconds since 1970. Only a session's is known from before the proxy started.
+    pub last_visit: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

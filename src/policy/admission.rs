@@ -1,6 +1,6 @@
 //! What is kept of a request while it is in flight, so that new settings can judge it again.
 
-use super::login::{LoginRules, Pass, Proof};
+use super::login::{Identity, LoginRules, Pass, Proof};
 use super::rules::HttpRules;
 
 pub struct Admission {
@@ -10,8 +10,7 @@ pub struct Admission {
     is_upgrade: bool,
     /// `None` if the app had no login.
     pub proof: Option<Proof>,
-    /// The serial number of the user or token.
-    pub serial: Option<u64>,
+    pub identity: Option<Identity>,
 }
 
 impl Admission {
@@ -19,7 +18,13 @@ impl Admission {
         let mut url = [host, path].concat().into_boxed_str();
         url[..host.len()].make_ascii_lowercase();
         let host_length = host.len().try_into().expect("a host name has at most 253 bytes");
-        Self { url, host_length, is_upgrade, proof: pass.map(Pass::proof), serial: pass.and_then(Pass::serial) }
+        Self {
+            url,
+            host_length,
+            is_upgrade,
+            proof: pass.map(Pass::proof),
+            identity: pass.and_then(Pass::identity).cloned(),
+        }
     }
 
     /// In lower case.
@@ -29,6 +34,11 @@ impl Admission {
 
     pub fn path(&self) -> &str {
         &self.url[self.host_length.into()..]
+    }
+
+    /// False once its user or token is removed, or has signed out.
+    pub fn is_current(&self) -> bool {
+        self.identity.as_ref().is_none_or(Identity::is_current)
     }
 
     /// Whether the request would pass this login with no credentials.

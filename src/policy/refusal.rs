@@ -37,6 +37,9 @@ pub enum Refusal {
     AuthUntrusted,
     GuardedPath,
     UpgradeNotOpen,
+    UserNotAllowed,
+    BadForm,
+    UnknownLoginPage,
 }
 
 /// How one of the proxy's own answers reads. Nothing in it comes from the request.
@@ -57,7 +60,7 @@ impl From<Ambiguous> for Refusal {
 }
 
 impl Refusal {
-    pub const ALL: [Self; 30] = [
+    pub const ALL: [Self; 33] = [
         Self::Malformed,
         Self::UnexpectedTls,
         Self::UnexpectedProxyHeader,
@@ -88,6 +91,9 @@ impl Refusal {
         Self::AuthUntrusted,
         Self::GuardedPath,
         Self::UpgradeNotOpen,
+        Self::UserNotAllowed,
+        Self::BadForm,
+        Self::UnknownLoginPage,
     ];
 
     pub fn explanation(self) -> Explanation {
@@ -127,7 +133,12 @@ impl Refusal {
             Self::LoginRequired => (S::UNAUTHORIZED, "login_required", "this app needs a login"),
             Self::WrongPassword => (S::UNAUTHORIZED, "wrong_password", "the name or the password is wrong"),
             Self::WrongToken => (S::UNAUTHORIZED, "wrong_token", "this token is not one of the app's"),
-            Self::TooManyGuesses => (S::TOO_MANY_REQUESTS, "too_many_guesses", "too many passwords wait to be checked"),
+            Self::TooManyGuesses => (S::TOO_MANY_REQUESTS, "too_many_guesses", "too many wrong passwords were tried"),
+            Self::UserNotAllowed => (S::FORBIDDEN, "user_not_allowed", "this user is not in the app's auth.users"),
+            Self::BadForm => {
+                (S::BAD_REQUEST, "bad_form", "the sign-in form needs a username and a password, in 16 KiB")
+            }
+            Self::UnknownLoginPage => (S::NOT_FOUND, "unknown_login_page", "the login has no such page"),
             Self::DotSegment => {
                 (S::BAD_REQUEST, "dot_segment", "under forward auth, a path may have no . or .. segment")
             }
@@ -167,7 +178,9 @@ impl Refusal {
         };
         let proxy_error = match self {
             Self::Connect | Self::WrongHost | Self::LocalHost | Self::ForeignOrigin => "http_request_denied",
-            Self::PeerNotAllowed | Self::GuardedPath | Self::UpgradeNotOpen => "http_request_denied",
+            Self::PeerNotAllowed | Self::UserNotAllowed | Self::GuardedPath | Self::UpgradeNotOpen => {
+                "http_request_denied"
+            }
             Self::LoginRequired | Self::WrongPassword | Self::WrongToken | Self::TooManyGuesses | Self::AuthDenied => {
                 "http_request_denied"
             }

@@ -1,5 +1,6 @@
 //! The `auth.*` keys: the login that doorstep itself asks for.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -104,6 +105,17 @@ impl AuthSettings {
         let copy_headers = reader.get(&keys::AUTH_COPY_HEADERS).unwrap_or_default();
         let forward = read_forward(reader);
         let open_paths = reader.get(&keys::AUTH_OPEN_PATHS).unwrap_or_default();
+        let users = reader.get(&keys::AUTH_USERS).filter(|_| reader.is_on(&keys::AUTH_USERS));
+        if users.is_none() {
+            reader.print_nothing(&keys::AUTH_USERS);
+        }
+        let session_lifetime = reader.get(&keys::AUTH_SESSION_LIFETIME).unwrap_or_default();
+        let passes_password = reader.get(&keys::AUTH_PASS_PASSWORD).unwrap_or_default();
+        require(
+            reader,
+            &keys::AUTH_USERS_FILE,
+            [&keys::AUTH_USERS, &keys::AUTH_SESSION_LIFETIME, &keys::AUTH_PASS_PASSWORD],
+        );
         if users_file.is_some() && forward.is_some() {
             let is_default = reader.is_inherited(&keys::AUTH_USERS_FILE);
             let key: &KeySpec = if is_default { &keys::AUTH_USERS_FILE } else { &keys::AUTH_FORWARD };
@@ -118,6 +130,8 @@ impl AuthSettings {
         if methods.iter().any(|method| reader.is_on(method)) {
             let mut rules = LoginRules::new(app, users_file.is_some(), tokens_file.is_some(), forward.is_some(), &[]);
             rules.open = OpenPaths::new(&open_paths, open_upgrades);
+            (rules.session_lifetime, rules.passes_password) = (session_lifetime, passes_password);
+            rules.users = users.filter(|_| users_file.is_some()).map(BTreeSet::from_iter);
             rules.copy_headers = if forward.is_some() { copy_headers } else { Vec::new() };
             return Some(Self { users_file, tokens_file, forward, open_paths, rules });
         }
@@ -130,20 +144,29 @@ impl AuthSettings {
     }
 }
 
+/// Rejects the keys that do nothing without this method, unless they are defaults.
+fn require<const N: usize>(reader: &mut Reader, method: &KeySpec, dependants: [&KeySpec; N]) {
+    if reader.is_on(method) {
+        return;
+    }
+    for key in dependants {
+        if reader.is_set(key) && reader.is_on(key) && !reader.is_inherited(key) {
+            let name = method.name;
+            reader.reject(key, Fault::new(format!("this key does nothing without {name}"), format!("set {name} too")));
+        }
+        reader.print_nothing(key);
+    }
+}
+
 fn read_forward(reader: &mut Reader) -> Option<ForwardAuth> {
     let url = reader.get(&keys::AUTH_FORWARD);
     let (signin_url, ca) = (reader.get(&keys::AUTH_SIGNIN_URL), reader.get(&keys::AUTH_FORWARD_CA));
     let timeout = reader.get(&keys::AUTH_TIMEOUT).unwrap_or_default();
-    if !reader.is_on(&keys::AUTH_FORWARD) {
-        let dependants: [&KeySpec; _] =
-            [&keys::AUTH_SIGNIN_URL, &keys::AUTH_FORWARD_CA, &keys::AUTH_COPY_HEADERS, &keys::AUTH_TIMEOUT];
-        for key in dependants {
-            if reader.is_set(key) && reader.is_on(key) && !reader.is_inherited(key) {
-                reader.reject(key, Fault::new("this key does nothing without auth.forward", "set auth.forward too"));
-            }
-            reader.print_nothing(key);
-        }
-    }
+    require(
+        reader,
+        &keys::AUTH_FORWARD,
+        [&keys::AUTH_SIGNIN_URL, &keys::AUTH_FORWARD_CA, &keys::AUTH_COPY_HEADERS, &keys::AUTH_TIMEOUT],
+    );
     let url = url?;
     if !url.address.is_tls {
         if ca.is_some() && !reader.is_inherited(&keys::AUTH_FORWARD_CA) {

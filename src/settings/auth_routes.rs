@@ -1,10 +1,29 @@
-//! Warnings about `auth.*` keys that depend on which requests reach an app.
+//! What the `auth.*` keys mean, and risk, given which requests reach each app.
+
+use std::collections::{BTreeSet, HashMap};
 
 use super::app::AppSettings;
 use super::keys;
 use super::sharing::{Finding, ListenerSettings};
 use crate::policy::path::is_under;
 use crate::text::Fault;
+
+/// Only one app can have the login's pages under a public path. Where several would, those whose routes publish only
+/// `cluster.path_prefix` have theirs under that.
+pub fn place_login_pages(apps: &mut [AppSettings]) {
+    let urls = |app: &AppSettings| -> BTreeSet<_> {
+        let has_pages = app.auth.as_ref().is_some_and(|auth| auth.rules.has_users);
+        app.http.public_urls.iter().filter(|_| has_pages).map(|site| (site.name.clone(), site.path.clone())).collect()
+    };
+    let mut counts = HashMap::<_, usize>::new();
+    apps.iter().flat_map(urls).for_each(|url| *counts.entry(url).or_default() += 1);
+    for app in apps {
+        let is_contested = urls(app).iter().any(|url| counts[url] > 1);
+        if let Some(auth) = &mut app.auth {
+            (auth.rules.home, auth.rules.has_pages_at_home) = (app.cluster.path_prefix.first().cloned(), is_contested);
+        }
+    }
+}
 
 pub fn risks(listeners: &[ListenerSettings], all: &[AppSettings]) -> Vec<Finding> {
     let mut is_shared = vec![true; all.len()];

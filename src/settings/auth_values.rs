@@ -6,6 +6,7 @@ use http::uri::PathAndQuery;
 
 use super::address::UpstreamAddress;
 use crate::policy::host::{Site, is_plain_path, split_url};
+use crate::policy::login::entries::is_valid_name;
 use crate::text::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,4 +58,9 @@ pub(super) fn open_path(text: &str) -> Result<String, Fault> {
             Err(Fault::new(format!("`{text}` is not a plain path"), remedy))
         }
     }
+}
+
+pub(super) fn user_name(text: &str) -> Result<String, Fault> {
+    let fault = || Fault::new(format!("`{text}` cannot be a user's name"), "write it as `doorstep user list` shows it");
+    is_valid_name(text).then(|| text.to_owned()).ok_or_else(fault)
 }

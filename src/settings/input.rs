@@ -19,6 +19,8 @@ pub enum Shape {
     /// An integer, quoted or not.
     Count,
     List,
+    /// A list whose items may hold spaces. Only commas split one value, and an item of a TOML list stays whole.
+    Names,
     Switch,
 }
 
@@ -26,7 +28,7 @@ impl Shape {
     fn wrong_type(self) -> Fault {
         let wanted = match self {
             Self::Switch => "true or false, without quotes",
-            Self::List => "text in quotes, or a list of them such as [\"a\", \"b\"]",
+            Self::List | Self::Names => "text in quotes, or a list of them such as [\"a\", \"b\"]",
             Self::Count => "a whole number",
             Self::Text | Self::Quantity => "one value, in quotes",
         };
@@ -56,15 +58,19 @@ impl<'a> Input<'a> {
         let items = match (shape, &value.kind) {
             (Shape::Switch, ValueKind::Boolean(switch)) => whole(switch.to_string()),
             (Shape::Switch, _) if file.is_some() => return Err(shape.wrong_type()),
-            (Shape::List, ValueKind::String(text)) if values::is_none(text) => Vec::new(),
+            (Shape::List | Shape::Names, ValueKind::String(text)) if values::is_none(text) => Vec::new(),
             // An unset `${NAME}` in a script must not switch a guard off.
             (Shape::List, ValueKind::String(text)) if values::split(text).next().is_none() => return Err(empty()),
             (Shape::List, ValueKind::String(text)) => locate(value, text, values::split(text), file),
-            (Shape::List, ValueKind::Array(elements)) => {
+            (Shape::Names, ValueKind::String(text)) => locate(value, text, text.split(',').map(str::trim), file),
+            (Shape::List | Shape::Names, ValueKind::Array(elements)) => {
                 let mut items = Vec::new();
                 for element in elements {
                     let ValueKind::String(text) = &element.kind else { return Err(shape.wrong_type()) };
-                    items.extend(locate(element, text, values::split(text), file));
+                    items.extend(match shape {
+                        Shape::Names => locate(element, text, [text.trim()], file),
+                        _ => locate(element, text, values::split(text), file),
+                    });
                 }
                 items
             }

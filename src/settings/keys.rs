@@ -50,6 +50,8 @@ keys! {
         "How long a stop waits for work in flight").or("5s");
     CONTROL_SOCKET: PathBuf = key("control_socket", Top, SOCKET_PATH,
         "Unix socket for status, reload and health").or("none");
+    STATE_DIR: PathBuf = key("state_dir", Top, FOLDER,
+        "Where sign-ins are kept over a restart [default: systemd's StateDirectory]").or("none");
     METRICS_LISTEN: Vec<Listen> = key("metrics_listen", Top, LISTENERS,
         "Where to serve /metrics and /healthz").or("none");
     LOG_FORMAT: LogFormat = key("log_format", Top, keyword("FORMAT"),
@@ -84,6 +86,12 @@ keys! {
         "A path that the proxy answers, by whether the app is up").or("none");
     AUTH_USERS_FILE: PathBuf = key("auth.users_file", Http, FILE,
         "Ask for a password from this htpasswd file; followed while running").or("none").guard();
+    AUTH_USERS: Vec<String> = key("auth.users", Http, USER_NAMES,
+        "Who in that file may enter this app [default: everyone]").guard();
+    AUTH_SESSION_LIFETIME: Duration = key("auth.session_lifetime", Http, TIMEOUT,
+        "How long a sign-in lasts after its last use").or("30days");
+    AUTH_PASS_PASSWORD: bool = key("auth.pass_password", Http, SWITCH,
+        "Hand the user's Basic credentials on, to an app that has the same accounts");
     AUTH_TOKENS_FILE: PathBuf = key("auth.tokens_file", Http, FILE,
         "Admit the bearer tokens in this file; followed while running").or("none").guard();
     AUTH_FORWARD: ServiceUrl = key("auth.forward", Http, SERVICE_URL,
@@ -181,7 +189,7 @@ keys! {
     UPSTREAM_TLS_CA: PathBuf = key("upstream_tls.ca", Http, FILE,
         "Require a certificate from this CA of an https:// upstream").or("none");
     UPSTREAM_TLS_SERVER_NAME: ServerName<'static> = key("upstream_tls.server_name", Http, SERVER_NAME,
-        "The name to ask it for, and to require with a CA [default: the upstream's host]").or("none");
+        "The name to ask it for, and to require with a CA [default: Host, or the upstream's host]").or("none");
 }
 
 pub fn specs() -> impl Iterator<Item = &'static KeySpec> {

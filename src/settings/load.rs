@@ -33,6 +33,7 @@ impl Settings {
         };
         let mut apps: Vec<_> = tables.apps.iter().map(|table| read(table, &mut problems, files)).collect();
         apps.extend(tables.hidden_apps.iter().map(|table| read(table, &mut Problems::default(), Files::Skip)));
+        auth_routes::place_login_pages(&mut apps);
         let listeners = sharing::listeners(&apps);
         let problem = |(app, key, fault): sharing::Finding| Some(tables.apps.get(app)?.problem(key, fault));
         problems.warnings.extend(auth_routes::risks(&listeners, &apps).into_iter().filter_map(problem));
@@ -86,6 +87,7 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
         max_memory: reader.get(&keys::MAX_MEMORY),
         drain_timeout: reader.get(&keys::DRAIN_TIMEOUT).unwrap_or_default(),
         control_socket: reader.get(&keys::CONTROL_SOCKET).or(service_socket),
+        state_dir: reader.get(&keys::STATE_DIR).or(sources.service_state().filter(|_| !table.is_set(&keys::STATE_DIR))),
         metrics_listen: reader.get(&keys::METRICS_LISTEN).unwrap_or_default(),
         log_format: reader.get(&keys::LOG_FORMAT).unwrap_or_default(),
         log_level: reader.get(&keys::LOG_LEVEL).unwrap_or(LevelFilter::INFO),

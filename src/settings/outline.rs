@@ -79,6 +79,19 @@ impl Outline {
         (own, text)
     }
 
+    /// The line after which an app can get a key of its `auth` table, and what to write before the key's last word.
+    pub fn place_for_auth_key(&self, app: &str) -> Option<(usize, String)> {
+        let (numbers, lines) = (self.lines_of(app).0, Vec::from_iter(self.0.source.as_ref()?.text.lines()));
+        let own = || numbers.iter().map(|&number| (number, lines[number - 1].split('#').next().unwrap_or_default()));
+        let beside_file = own()
+            .find_map(|(number, line)| Some((number, line.split_once('=')?.0.trim_end().strip_suffix("users_file")?)));
+        let headers = || own().filter(|(_, line)| line.trim_start().starts_with('['));
+        let is_auth = |line: &str| line.replace([' ', '\t'], "").ends_with(&format!("{app}.auth]"));
+        let under_auth = || headers().find(|(_, line)| is_auth(line)).map(|(number, _)| (number, ""));
+        let place = beside_file.or_else(under_auth).or_else(|| headers().next().map(|(number, _)| (number, "auth.")));
+        place.map(|(number, prefix)| (number, prefix.to_owned()))
+    }
+
     /// Whether the key could still be written at the top level, by appending it.
     pub fn can_append(&self, key: &KeySpec) -> bool {
         let starts_table = |line: &str| line.trim_start().starts_with('[');

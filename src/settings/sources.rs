@@ -55,6 +55,11 @@ impl Sources {
         Some(Path::new(folder).join("control.sock"))
     }
 
+    /// The state directory, when systemd provides one.
+    pub(super) fn service_state(&self) -> Option<PathBuf> {
+        Some(self.environment.get("STATE_DIRECTORY")?.split(':').next()?.into())
+    }
+
     /// The named file, or else the default one. The default is skipped when the command line describes a whole app,
     /// which must not inherit an installed service's allow-list.
     pub(super) fn file_to_read(&self) -> Option<PathBuf> {

@@ -30,6 +30,8 @@ pub struct Settings {
     pub max_memory: Option<u64>,
     pub drain_timeout: Duration,
     pub control_socket: Option<PathBuf>,
+    /// Without it, sessions end at a restart.
+    pub state_dir: Option<PathBuf>,
     pub metrics_listen: Vec<Listen>,
     pub log_format: LogFormat,
     pub log_level: LevelFilter,

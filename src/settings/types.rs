@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use super::address::{Listen, UpstreamAddress};
 use super::auth_values::{self, ServiceUrl};
 use super::input::Input;
-use super::input::Shape::{self, Count, List, Quantity, Switch, Text};
+use super::input::Shape::{self, Count, List, Names, Quantity, Switch, Text};
 use super::keywords::Keyword;
 use super::values;
 use crate::policy::fields::NamePattern;
@@ -48,6 +48,9 @@ pub const DURATION: ValueType<Duration> = of(Quantity, "TIME", |input| input.one
 pub const TIMEOUT: ValueType<Duration> = of(Quantity, "TIME", |input| input.one(values::timeout), time);
 pub const FILE: ValueType<PathBuf> = of(Text, "FILE", |input| input.path(), |path| text(&path.display()));
 pub const SOCKET_PATH: ValueType<PathBuf> = ValueType { value_name: "PATH", ..FILE };
+pub const FOLDER: ValueType<PathBuf> = ValueType { value_name: "DIR", ..FILE };
+pub const USER_NAMES: ValueType<Vec<String>> =
+    of(Names, "NAME", |input| input.list(auth_values::user_name), |all| texts(all));
 pub const URL_PATH: ValueType<String> = of(Text, "PATH", |input| input.one(values::health_path), text);
 pub const SERVICE_URL: ValueType<ServiceUrl> = of(Text, "URL", |input| input.one(ServiceUrl::parse), text);
 pub const SIGNIN_URL: ValueType<String> = of(Text, "URL", |input| input.one(auth_values::signin_url), text);

@@ -1,5 +1,6 @@
 //! What we need from Linux and systemd.
 
+pub mod files;
 pub mod interfaces;
 pub mod limits;
 pub mod memory;

@@ -1,6 +1,6 @@
 //! Adding and removing lines of a file, in the form in which it was saved. Every other byte stays.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
@@ -20,9 +20,9 @@ pub fn append(file: &[u8], lines: &str) -> Vec<u8> {
 }
 
 /// Lines are counted from 1.
-pub fn insert_after_line(file: &[u8], number: usize, lines: &str) -> Vec<u8> {
+pub fn insert_after_lines(file: &[u8], texts: &BTreeMap<usize, String>) -> Vec<u8> {
     let mut saved = SavedFile::new(file);
-    saved.insert(number, lines);
+    texts.iter().rev().for_each(|(number, text)| saved.insert(*number, text));
     saved.into_bytes()
 }
 

@@ -9,7 +9,7 @@ mod read;
 mod shell;
 mod stdout;
 
-pub use edit::{append, insert_after_line, remove_lines};
+pub use edit::{append, insert_after_lines, remove_lines};
 pub use escape::{printable, printable_json};
 pub use fault::Fault;
 pub use format::{counted, date, excerpt, list, rough_duration, shorten, size, wrap};

@@ -127,10 +127,30 @@ fn each_method_of_doorsteps_own_login_guards_the_app() {
     }
     behind_password(free_address()).doctor().has(ID, "ok", "auth.users_file");
     let service = format!("http://{}/auth", mock::healthy());
-    Setup::new(node_red(false)).with("auth-forward", service).doctor().finds_only(&[]).has(ID, "ok", "auth.forward");
+    let setup =
+        Setup::new(node_red(false)).with("auth-forward", service).with("auth-signin-url", "https://sso.example.org/");
+    setup.doctor().finds_only(&[]).has(ID, "ok", "auth.forward");
     let setup = Setup::new(node_red(false)).with("auth-tokens-file", "tokens");
     std::fs::write(setup.path("tokens"), "# none yet\n").unwrap();
     setup.doctor().has(ID, "ok", "auth.tokens_file");
+}
+
+#[test]
+fn weak_hashes_and_unknown_names_are_noted() {
+    let setup = behind_password(page("<p>")).with("auth-users", "ann,Bo Lee");
+    std::fs::write(setup.path("users"), "ann:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=\n").unwrap();
+    setup.doctor().finds_only(&[]).has("auth_files", "note", "bcrypt").has("auth_files", "note", "lists Bo Lee, whom");
+}
+
+#[test]
+fn a_service_must_give_a_browser_somewhere_to_sign_in() {
+    let with = |fields: &'static str| {
+        let service = mock::app(move |_| response(401, fields, "Unauthorized"));
+        Setup::new(page("<p>")).with("auth-forward", format!("http://{service}/auth"))
+    };
+    with("").doctor().finds_only(&["auth_service"]).has("auth_service", "fault", "auth.signin_url");
+    with("").with("auth-signin-url", "https://auth.example.org/oauth2/start").doctor().finds_only(&[]);
+    with("WWW-Authenticate: Basic realm=\"sso\"\r\n").doctor().finds_only(&[]);
 }
 
 #[test]

@@ -129,7 +129,10 @@ fn a_login_guards_nothing_until_the_proxy_has_it() {
     let settings = format!("allow = '127.0.0.1'\n[apps.web]\nlisten = '{listen}'\nupstream = '{app}'\n");
     let setup = Setup::new(app).with_file(&settings);
     let _proxy = Proxy::start(&setup, listen);
-    let setup = setup.with_file(&format!("{settings}auth.forward = 'http://{}/auth'", mock::healthy()));
+    let setup = setup.with_file(&format!(
+        "{settings}auth.forward = 'http://{}/auth'\nauth.signin_url = 'https://sso.example.org/'",
+        mock::healthy()
+    ));
     setup.doctor().has("anonymous_access", "risk", "doorstep reload");
     assert!(setup.command("reload").output().unwrap().status.success());
     setup.doctor().finds_only(&[]).has("anonymous_access", "ok", "auth.forward");

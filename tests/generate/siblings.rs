@@ -29,6 +29,23 @@ fn objects(desk: &Desk, flags: &str) -> Vec<Value> {
 }
 
 #[test]
+fn a_route_for_some_paths_also_publishes_the_sign_in_page() {
+    let rules = |apps: &[(&str, &str, &str)]| {
+        let objects = objects(&desk_with(apps), "--app admin");
+        let routes = objects.last().unwrap()["spec"]["routes"].as_array().unwrap().clone();
+        assert!(routes.iter().all(|route| route["middlewares"][0]["name"] == "lan"));
+        routes.iter().map(|route| route["match"].as_str().unwrap()).collect::<String>()
+    };
+    let keys = "cluster.path_prefix = '/x/admin'\ncluster.middleware = 'lan'";
+    let guarded = format!("{keys}\nauth.users_file = 'users'");
+    assert!(rules(&[("admin", "/x", &guarded)]).contains("PathPrefix(`/x/.doorstep/`)"));
+    assert!(!rules(&[("admin", "/x", keys)]).contains(".doorstep"));
+    // Where another app has the page, this one's is under its own prefix.
+    let site = ("site", "/x", "listen = '192.0.2.20:9120'\nauth.users_file = 'users'");
+    assert!(!rules(&[("admin", "/x", &guarded), site]).contains(".doorstep"));
+}
+
+#[test]
 fn a_route_leaves_out_its_siblings_paths_and_keeps_its_rank() {
     let desk = wiki_and_api("", "strip_prefix = true");
     for flags in ["", "--app wiki"] {

@@ -64,12 +64,12 @@ async fn the_packages_file_gains_its_first_app_and_a_user() {
     let (proxy, listen) = (with_file(installed), free_address().to_string());
     let report =
         added(&proxy, &[&URL, &["--allow", "127.0.0.1", "127.0.0.2", "--listen", &listen, "--user", "ann"]]).await;
-    let users = proxy.path("notes.users").display().to_string();
+    let users = proxy.path("users").display().to_string();
     let device =
         report["lines"].as_str().unwrap().lines().find(|line| line.starts_with("cluster.device = \"pi-")).unwrap();
     let lines = format!(
         "allow = [\"127.0.0.1\", \"127.0.0.2\"]\n\n[defaults]\n{device}\n\n[apps.notes]\nlisten = \"{listen}\"\nupstream = \"echo\"\n\
-         public_url = \"https://notes.example.org\"\nauth.users_file = \"{users}\"\n"
+         public_url = \"https://notes.example.org\"\nauth.users_file = \"{users}\"\nauth.users = [\"ann\"]\n"
     );
     assert_eq!(proxy.settings(), format!("{installed}\n{lines}"));
     assert_eq!(
@@ -173,14 +173,12 @@ async fn no_app_is_published_without_a_login_unless_that_is_said() {
 #[tokio::test]
 async fn bad_input_changes_nothing() {
     let proxy = with_file(one_app(free_address()));
-    proxy.write("shared", ANN);
     refused(&proxy, &[&OPEN], 2, &["--public-url"]).await;
     refused(&proxy, &[&OPEN, &["--public-url", "notes.example.org"]], 2, &["write https://notes.example.org"]).await;
     refused(&proxy, &[&URL, &OPEN, &["--upstream", "echo\"\nallow = \"0.0.0.0/0"]], 2, &["is not an upstream"]).await;
     refused(&proxy, &[&URL, &OPEN, &["--threads", "2"]], 2, &["whole proxy"]).await;
     refused(&proxy, &[&URL, &OPEN, &["--start"]], 2, &["--start is for the service"]).await;
     refused(&proxy, &[&URL, &["--user", "a:b"]], 2, &["cannot be a name"]).await;
-    refused(&proxy, &[&URL, &["--user", "ann", "--auth-users-file", "shared"]], 2, &["has that user already"]).await;
     refused(&proxy, &[&URL, &["--user", "ann", "--tls-cert", "missing"]], 2, &["missing"]).await;
     proxy.cli(&["add", "WEB"]).await.fails(2, &["`web` already"]);
     proxy.cli(&["add", "a]\n[b"]).await.fails(2, &["cannot name an app"]);
@@ -189,13 +187,77 @@ async fn bad_input_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_users_file_that_exists_keeps_its_users_and_they_are_named() {
-    let proxy = with_file(one_app(free_address()));
-    proxy.write("notes.users", ANN);
-    refused(&proxy, &[&URL, &["--user", "bob", "--tls-cert", "missing"]], 2, &["missing"]).await;
-    let report = added(&proxy, &[&URL, &["--user", "bob"]]).await;
-    assert!(report["warnings"].to_string().contains("who can log in too: ann"), "{report:#}");
-    assert!(fs::read_to_string(proxy.path("notes.users")).unwrap().starts_with(&format!("{ANN}bob:")));
+async fn a_user_who_exists_keeps_the_password_in_the_file_that_the_apps_share() {
+    let before = one_app(free_address()) + "auth.users_file = 'web.users'\n";
+    let proxy = with_file(&before);
+    proxy.write("web.users", ANN);
+    let report = added(&proxy, &[&URL, &["--user", "ann"]]).await;
+    assert_eq!((&report["user_added"], &report["limited_apps"]), (&json!(false), &json!([])));
+    assert_eq!(fs::read_to_string(proxy.path("web.users")).unwrap(), ANN);
+    assert!(proxy.settings().starts_with(&before) && proxy.settings().contains("web.users\"\nauth.users = [\"ann\"]"));
+    assert_eq!(proxy.cli(&["user", "list"]).await.out, "ann\n");
+}
+
+#[tokio::test]
+async fn a_new_name_is_kept_out_of_the_other_apps_however_they_are_written() {
+    let app = |name: &str| format!("[apps.{name}]\nupstream = 'echo'\npublic_url = 'https://{name}.example.org'\n");
+    let file = |[a, b, c, d]: [&str; 4]| {
+        let inherits = app("c").replacen('\n', &format!("\n{c}"), 1);
+        format!(
+            "[defaults]\nlisten = '127.0.0.77:9119'\nallow = '127.0.0.1'\nauth.users_file = 'users'\n\
+             {}  auth.users_file = './users' # same\n{a}{}[apps.b.auth]\nusers_file = 'users'\n{b}{inherits}\
+             {}[apps.d.auth]\n{d}open_paths = '/hook'\n{}auth.users = 'ann'\n{}auth.users_file = 'other'\n",
+            app("a"),
+            app("b"),
+            app("d"),
+            app("listed"),
+            app("apart")
+        )
+    };
+    let proxy = with_file(file([""; 4]));
+    proxy.write("users", format!("{ANN}{}", ANN.replace("ann", "Lee, Ann")));
+    let report = added(&proxy, &[&URL, &["--user", "Ann Lee"]]).await;
+    assert_eq!(report["limited_apps"], json!(["a", "b", "c", "d"]));
+    let line = "users = [\"Lee, Ann\", \"ann\"]\n";
+    let expected = file([&format!("  auth.{line}"), line, &format!("auth.{line}"), line]);
+    assert!(proxy.settings().starts_with(&expected), "{}", proxy.settings());
+    let printed = proxy.cli(&["check", "--print"]).await.out;
+    assert_eq!((printed.matches(line).count(), printed.matches("users = [\"Ann Lee\"]").count()), (4, 1), "{printed}");
+}
+
+#[tokio::test]
+async fn a_new_name_is_refused_if_it_cannot_be_kept_out() {
+    let keys = "auth.users_file = 'users'\nauth.users";
+    for auth in ["auth = { users_file = 'users' }".to_owned(), format!("{keys} = 'none'"), format!("{keys} = ['bob']")]
+    {
+        let proxy = with_file(one_app(free_address()) + &auth);
+        proxy.write("users", ANN);
+        refused(&proxy, &[&URL, &["--user", "bob"]], 2, &["`bob` could also enter web"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_new_name_waits_until_the_running_proxy_has_the_lists() {
+    let settings = one_app(free_address()) + "auth.users_file = 'users'\n";
+    let proxy = with_file(&settings);
+    proxy.write("users", ANN);
+    let flags = ["add", "notes", "--upstream", "echo", URL[0], URL[1], "--user", "bob", "--control-socket", "none"];
+    proxy.write("stdin", "correct horse\n");
+    let output = proxy.command(&flags).stdin(fs::File::open(proxy.path("stdin")).unwrap()).output().unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(said.find("doorstep reload").unwrap() < said.find("doorstep user add").unwrap(), "{said}");
+    assert_eq!(fs::read_to_string(proxy.path("users")).unwrap(), ANN);
+
+    let address = free_address();
+    let proxy = Proxy::start(&(one_app(address) + "auth.users_file = 'users'\n")).await;
+    assert_eq!(added(&proxy, &[&URL, &["--user", "bob"]]).await["proxy"], "reloaded");
+    let status = async |host: &str| {
+        let login = "Authorization: Basic Ym9iOmNvcnJlY3QgaG9yc2U=";
+        let request = format!("GET / HTTP/1.1\r\nHost: {host}\r\n{login}\r\n\r\n");
+        status_of(&ask(&mut connect(NODE, address).await, &request).await)
+    };
+    until("bob is let in", async || status("notes.example.org").await == 200).await;
+    assert_eq!(status(HOST).await, 403);
 }
 
 #[tokio::test]

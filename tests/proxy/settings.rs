@@ -48,6 +48,7 @@ strip_headers = []
 emit_forwarded = false
 proxy_protocol = false
 allow_remote_upstream = false
+separate_upstream = false
 connect_timeout = "5s"
 header_timeout = "10s"
 idle_timeout = "2m"

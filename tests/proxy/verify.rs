@@ -236,6 +236,27 @@ async fn doorsteps_own_login_is_told_from_one_in_front() {
 }
 
 #[tokio::test]
+async fn a_route_is_not_proven_while_the_app_refuses_the_credential() {
+    let app = RawApp::start(|mut stream, _| async move {
+        let answer = if read_head(&mut stream).await.contains("YW5uOnNlY3JldA==") { "200 OK\r\n\r\n" } else { DENIED };
+        let _ = stream.write_all(format!("HTTP/1.1 {answer}").as_bytes()).await;
+    });
+    for passes in [false, true] {
+        let address = free_address();
+        let mut proxy = Proxy::prepare(&format!(
+            "allow = '{NODE}'\n[apps.web]\nlisten = '{address}'\nupstream = '{}'\n{URL}\n\
+             auth.users_file = 'users'\nauth.pass_password = {passes}",
+            app.address
+        ));
+        proxy.write("users", "ann:$2y$04$BeCxxkm//v7TX68FqcXdv.g9R79pZYiPIGfOtgCUGmykRlrexrXB.\n");
+        proxy.launch(|_| {}).await;
+        let report = Front::forwarding(address).verify(&proxy, &["-H", "Authorization: Basic YW5uOnNlY3JldA=="]).await;
+        let (result, words) = if passes { ("ok", "200") } else { ("unchecked", "auth.pass_password") };
+        report.has("app", result, words).visit(passes, Some("doorstep"));
+    }
+}
+
+#[tokio::test]
 async fn a_forward_auth_service_counts_as_doorsteps_login_and_never_sees_the_mark() {
     let service = App::start(false);
     let rig = rig(&format!("auth.forward = 'http://{}/status/401'", service.raw.address)).await;

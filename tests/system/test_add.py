@@ -88,9 +88,9 @@ def test_every_question_is_asked_again_until_its_answer_fits(lab, terminal):
     asked.answer("Password for ann", "correct horse")
     asked.answer("again", "correct horse")
     asked.answer("Add this", "y")
-    users = lab.pi.home / "notes.users"
+    users = lab.pi.home / "users"
     expected = {"listen": f"eth0:{PORT}", "upstream": f"127.0.0.1:{PORT}", "public_url": URL}
-    assert asked.app() == {**expected, "auth": {"users_file": str(users)}}
+    assert asked.app() == {**expected, "auth": {"users_file": str(users), "users": ["ann"]}}
     assert asked.shared["address"] == lab.pi.ipv4
     assert users.read_text().startswith("ann:$2y$") and "horse" not in asked.screen
 

@@ -77,7 +77,9 @@ def test_htpasswd_and_doorstep_keep_one_file(lab):
         open_websocket(traefik, "/ws", cookie=reply.headers["Set-Cookie"].split(";")[0])
 
     run("htpasswd", "-b", users, "carol", "its default is MD5")
-    proxy.wait_log("`carol` has a hash other than bcrypt.*doorstep user add carol")
+    traefik.wait_status(URL, headers=basic("carol", "its default is MD5"))
+    run("htpasswd", "-b5", users, "dave", "SHA-512 is not known")
+    proxy.wait_log("`dave` has a hash other than bcrypt.*doorstep user add dave")
     assert traefik.request(URL, headers=basic("alice")).status == 200
 
 

@@ -12,7 +12,7 @@ use crate::tools::add::{Draft, Table};
 pub struct Args {
     /// The new app's name
     pub name: String,
-    /// Have doorstep ask for a password, and add this first user; the password comes from a prompt or stdin
+    /// Have doorstep ask for a password, and let this user in; a new user's password comes from a prompt or stdin
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
     /// Enable and start the service if it is not running

@@ -37,9 +37,10 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     add::check_route_is_free(&alone).map_err(CommandError::usage)?;
     add::check_stated(&alone.apps[0]).map_err(CommandError::usage)?;
     let route_warnings = add::check_route(&alone)?;
-    let table = add::share(&draft, table);
-    let user = questions.user.as_deref().map(|name| FirstUser::new(&alone.apps[0], name));
+    let mut table = add::share(&draft, table);
+    let user = questions.user.as_deref().map(|name| FirstUser::new(&draft, &alone.apps[0], name));
     let user = user.transpose().map_err(CommandError::usage)?;
+    user.iter().try_for_each(|user| user.keep_out_of_others(&draft, &mut table)).map_err(CommandError::usage)?;
     let survey = doctor::survey(&alone, service.socket.as_deref())
         .map_err(|error| CommandError::failed(format!("cannot probe the app: {error}")))?;
     add::check_claim(&alone.apps[0], &survey).map_err(CommandError::failed)?;
@@ -49,10 +50,11 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         return added.print(args.json);
     }
 
+    let user = user.filter(|user| user.is_new);
     let user = user.map(|user| password::read_new(&user.name).map(|typed| user.with_password(typed))).transpose()?;
     let may_start = args.start || questions.ask_to_start(&service)?;
     questions.confirm(&draft.lines(&table))?;
-    let outcome = commit(&draft, &table, user.as_ref(), &service, may_start, &mut added.warnings)?;
+    let outcome = commit(&draft, &table, user.as_ref(), &service, may_start, &mut added)?;
     added.finish(
         outcome,
         service.next_commands(outcome, &draft.name, questions.user.as_deref(), alone.control_socket.is_some()),
@@ -72,13 +74,27 @@ fn commit(
     user: Option<&FirstUser>,
     service: &Service,
     may_start: bool,
-    warnings: &mut Vec<Problem>,
+    added: &mut Added,
 ) -> Result<Outcome, CommandError> {
-    if let Some(user) = user {
-        warnings
-            .extend(user.write().map_err(CommandError::failed)?.into_iter().map(|fault| Problem::unplaced("", fault)));
+    let Some(user) = user else { return write_settings(draft, table, service, may_start) };
+    let mut write_user = || {
+        let warnings = user.write().map_err(CommandError::failed)?;
+        added.warnings.extend(warnings.into_iter().map(|fault| Problem::unplaced("", fault)));
+        Ok::<_, CommandError>(())
+    };
+    if user.apps_to_limit.is_empty() {
+        write_user()?;
+        return write_settings(draft, table, service, may_start).inspect_err(|_| user.take_back());
     }
-    write_settings(draft, table, service, may_start).inspect_err(|_| user.into_iter().for_each(FirstUser::take_back))
+    // The proxy follows the users file, so it must have the other apps' lists before it sees the name.
+    let outcome = write_settings(draft, table, service, may_start)?;
+    if outcome == Outcome::Unknown {
+        added.postpone_user(service.add_user_command(&user.name, &user.file));
+        return Ok(outcome);
+    }
+    write_user().map(|()| outcome).inspect_err(|_| {
+        let _ = draft.file.restore(&draft.bytes(table)).map(|()| service.apply(false));
+    })
 }
 
 fn write_settings(draft: &Draft, table: &Table, service: &Service, may_start: bool) -> Result<Outcome, CommandError> {

@@ -145,9 +145,9 @@ impl<'a> Questions<'a> {
             let chosen = self.select("Who asks visitors for a login?", &rows, (!self.is_tcp()).then_some(0))?;
             self.ask_for_guard(guards[chosen].0)?;
         }
-        let key = &keys::AUTH_USERS_FILE;
-        if self.user.is_some() && !self.table.has(key) && !self.draft.outline.provides(key) {
-            self.table.set(key, self.draft.file.path.with_file_name(format!("{}.users", self.draft.name)).display());
+        if let Some(name) = &self.user {
+            users::check_name(name).map_err(CommandError::usage)?;
+            add::with_user(self.draft, &mut self.table, name);
         }
         Ok(())
     }
@@ -169,7 +169,7 @@ impl<'a> Questions<'a> {
         match guard {
             Guard::Password => {
                 let check = |name: &str| users::check_name(name).map_err(|fault| fault.remedy);
-                self.user = Some(self.input("The first user's name", None, check)?);
+                self.user = Some(self.input("The name of a user, new or not, who may enter", None, check)?);
             }
             Guard::Forward => {
                 let question = "The service's endpoint, such as http://127.0.0.1:9091/api/authz/forward-auth";

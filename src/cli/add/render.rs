@@ -19,9 +19,13 @@ pub struct Added {
     file: String,
     /// What was added, or would be.
     lines: String,
-    /// The user who was added, or would be, and the file of users.
+    /// The user who may enter, and the file of users.
     user: Option<String>,
     users_file: Option<String>,
+    /// Whether that user was added to the file, or would be.
+    user_added: bool,
+    /// The other apps that got an `auth.users`, which keeps that user out.
+    limited_apps: Vec<String>,
     recognised: Option<&'static str>,
     /// What `doctor` has found about the app.
     checks: Vec<Line>,
@@ -30,6 +34,9 @@ pub struct Added {
     next: Vec<String>,
     /// What the `verify` command in `next` still needs.
     hint: Option<&'static str>,
+    /// The command that adds the user, if that has to wait for a reload.
+    #[serde(skip)]
+    postponed: Option<String>,
     #[serde(skip)]
     pub warnings: Vec<Problem>,
 }
@@ -66,13 +73,6 @@ impl Added {
     pub fn new(draft: &Draft, table: &Table, alone: &Settings, user: Option<&FirstUser>, mut survey: Survey) -> Self {
         let mut warnings = alone.warnings.clone();
         warnings.extend(on_shared_keys(draft, table, &alone.apps[0]).into_iter().map(|it| Problem::unplaced("", it)));
-        if let Some(user) = user.filter(|user| !user.others.is_empty()) {
-            let others = text::list(&user.others);
-            let what =
-                format!("{} has other users, who can log in too: {}", user.file.display(), text::excerpt(&others));
-            warnings
-                .push(Problem::unplaced("", Fault::new(what, "if they should not, give the app a file of its own")));
-        }
         // The users file may not exist until that user is written.
         survey.lines.retain(|line| user.is_none() || line.id != Check::AuthFiles);
         let is_shown =
@@ -85,6 +85,9 @@ impl Added {
             lines: draft.lines(table),
             user: user.map(|user| user.name.clone()),
             users_file: user.map(|user| user.file.display().to_string()),
+            user_added: user.is_some_and(|user| user.is_new),
+            limited_apps: user.map(|user| user.apps_to_limit.clone()).unwrap_or_default(),
+            postponed: None,
             recognised: survey.known,
             checks: survey.lines.into_iter().filter(is_shown).collect(),
             proxy: None,
@@ -96,6 +99,24 @@ impl Added {
 
     pub fn finish(&mut self, outcome: Outcome, next: Vec<String>) {
         (self.proxy, self.next) = (Some(outcome), next);
+        // The first command is the reload.
+        self.next.splice(1..1, self.postponed.clone());
+    }
+
+    pub fn postpone_user(&mut self, command: String) {
+        (self.user_added, self.postponed) = (false, Some(command));
+    }
+
+    fn about_user(&self) -> Option<String> {
+        let (name, file) = (printable(self.user.as_ref()?), printable(self.users_file.as_ref()?));
+        let user = match (self.user_added, &self.postponed) {
+            (true, _) => format!("The user {name} goes in {file}."),
+            (false, None) => format!("The user {name} is in {file} already, and keeps that password."),
+            (false, Some(_)) => format!("The user {name} was not added, since doorstep has to reload first."),
+        };
+        let apps = text::list(&self.limited_apps);
+        let limited = format!(" To keep {name} out of {apps}, auth.users there lists the other users.");
+        Some(format!("{user}{}\n\n", if apps.is_empty() { "" } else { &limited }))
     }
 
     pub fn print(&self, as_json: bool) -> Result<Exit, CommandError> {
@@ -112,9 +133,7 @@ impl Added {
         let known = self.recognised.map(|name| format!(" ({name})")).unwrap_or_default();
         let (app, file) = (&self.app, printable(&self.file));
         let lines: String = self.lines.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
-        let user = self.user.as_ref().zip(self.users_file.as_ref());
-        let user = user.map(|(name, file)| format!("The user {} goes in {}.\n\n", printable(name), printable(file)));
-        let checks = user.unwrap_or_default() + &report::sections(&self.checks, palette);
+        let checks = self.about_user().unwrap_or_default() + &report::sections(&self.checks, palette);
         let Some(proxy) = self.proxy.map(Outcome::in_words) else {
             return format!("This would add {app}{known} to {file}:\n\n{lines}\n{checks}Nothing was changed.\n");
         };

@@ -208,19 +208,19 @@ fn explain_request(
         Decision::Login(request) => match login::judge(request, auth.ok_or(Refusal::LoginRequired)?)? {
             Judged::Admitted(authorized, pass) => (authorized, Some(pass)),
             Judged::Answered(status, reason) => {
-                (report.verdict, report.status, report.reason) = ("answered", Some(status.as_u16()), Some(reason));
-                report.message = format!("{status}: the proxy answers this request itself ({reason})");
+                (report.verdict, report.status, report.reason) = ("answered", status.map(u16::from), Some(reason));
+                report.message = format!("the proxy answers this request itself ({reason})");
                 return Ok(());
             }
             Judged::Undecided(why, mut for_service) => {
-                login::strip(&mut for_service, settings, app);
+                login::strip(&mut for_service, None, settings, app);
                 (report.verdict, report.message, report.service_headers) = ("undecided", why, listed(&for_service));
                 return Ok(());
             }
         },
     };
     let forward = request::rewrite(authorized).apply(&mut head);
-    login::strip(&mut head.headers, settings, app);
+    login::strip(&mut head.headers, pass.as_ref(), settings, app);
     if let Some(mut pass) = pass {
         pass.add_identity(&mut head.headers);
         (report.admitted_by, report.user) = (Some(pass.proof().name()), pass.user().map(shown));

@@ -7,13 +7,15 @@ use base64::{Engine, alphabet};
 use http::header::{AUTHORIZATION, COOKIE, Entry, HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem::Finder;
 
-use super::session::{COOKIE_MARK, split_cookies};
+use super::cookies::{COOKIE_MARK, split_cookies};
 use crate::policy::fields::tokens;
 
 /// Every token starts with this, so that one can be kept from an app without knowing whose it is.
 pub const TOKEN_PREFIX: &str = "doorstep_token_";
 /// The prefix, and 256 bits in Base64.
 const TOKEN_BYTES: usize = TOKEN_PREFIX.len() + 43;
+/// Takes a token where the app needs `Authorization` for itself.
+pub static TOKEN_HEADER: HeaderName = HeaderName::from_static("doorstep-token");
 static TOKEN_FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(TOKEN_PREFIX));
 /// Room for the longest name and password that `htpasswd` takes. The rest is not decoded.
 const MAX_BASIC_CHARS: usize = 688;
@@ -38,6 +40,11 @@ impl Basic {
         BASE64.decode(&text[..length - usize::from(length % 4 == 1)]).ok().map(Self)
     }
 
+    /// For the form's fields. A name with a colon is nobody's, and must stay so.
+    pub fn new(name: &str, password: &[u8]) -> Self {
+        Self([name.replace(':', "\n").as_bytes(), b":", password].concat())
+    }
+
     pub fn name(&self) -> &[u8] {
         self.0.split(|&byte| byte == b':').next().unwrap_or_default()
     }
@@ -52,7 +59,7 @@ fn after_scheme<'a>(credentials: &'a [u8], scheme: &str) -> Option<&'a [u8]> {
     (start.eq_ignore_ascii_case(scheme.as_bytes()) && rest.first()?.is_ascii_whitespace()).then(|| rest.trim_ascii())
 }
 
-/// The first token with our prefix. A script may send the app's credentials on another line, or after a comma.
+/// The first token in `Authorization`. A script may send the app's credentials on another line, or after a comma.
 pub fn token(headers: &HeaderMap) -> Option<&[u8]> {
     let bearers = tokens(headers, &AUTHORIZATION).filter_map(|credentials| after_scheme(credentials, "bearer"));
     bearers.into_iter().find(|token| token.starts_with(TOKEN_PREFIX.as_bytes()))
@@ -74,6 +81,7 @@ pub fn has_only_bearer(headers: &HeaderMap) -> bool {
 
 /// Removes the cookies and tokens of every app, and Basic credentials for which `is_our_user` holds.
 pub fn strip(headers: &mut HeaderMap, is_our_user: impl Fn(&[u8]) -> bool) {
+    headers.remove(&TOKEN_HEADER);
     strip_items(headers.entry(COOKIE), |line| {
         without(split_cookies(line), |cookie| contains(cookie, COOKIE_MARK), b"; ")
     });

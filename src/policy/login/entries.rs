@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use data_encoding::HEXLOWER_PERMISSIVE;
+use data_encoding::{BASE64, HEXLOWER_PERMISSIVE};
 use ring::digest::{SHA256, digest};
 
 use crate::text::{Fault, shell_word};
@@ -41,6 +41,10 @@ pub enum Hash {
         text: String,
         cost: u32,
     },
+    /// htpasswd's default, which is based on MD5.
+    Apr1(String),
+    /// `{SHA}`, which has no salt.
+    Sha1([u8; 20]),
     /// A token is random and long, so a fast hash protects it.
     Sha256(TokenDigest),
 }
@@ -49,6 +53,25 @@ pub enum Hash {
 pub struct Entry {
     pub name: String,
     pub hash: Hash,
+}
+
+impl Hash {
+    /// Whether whoever reads the file can try passwords much faster than against bcrypt.
+    pub fn is_weak(&self) -> bool {
+        matches!(self, Self::Apr1(_) | Self::Sha1(_))
+    }
+}
+
+impl Entry {
+    /// It changes with the name or the hash, and reveals neither.
+    pub(super) fn digest(&self) -> String {
+        let hash = match &self.hash {
+            Hash::Bcrypt { text, .. } | Hash::Apr1(text) => text.as_bytes(),
+            Hash::Sha1(bytes) => bytes,
+            Hash::Sha256(bytes) => bytes,
+        };
+        HEXLOWER_PERMISSIVE.encode(&token_digest(&[self.name.as_bytes(), b":", hash].concat()))
+    }
 }
 
 /// What a file holds. A line with a fault admits nobody, and leaves the other lines in force.
@@ -131,18 +154,31 @@ fn without_comment(text: &str) -> &str {
     text.split(|c: char| c == ':' || c == '#' || c.is_whitespace()).next().unwrap_or_default()
 }
 
+fn weak_hash(text: &str) -> Option<Hash> {
+    if let Some(digits) = text.strip_prefix("{SHA}") {
+        return Some(Hash::Sha1(BASE64.decode(digits.as_bytes()).ok()?.try_into().ok()?));
+    }
+    let (salt, digits) = text.strip_prefix("$apr1$")?.split_once('$')?;
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./".contains(&byte));
+    (salt.len() <= 8 && digits.len() == 22 && is_digits(salt) && is_digits(digits)).then(|| Hash::Apr1(text.to_owned()))
+}
+
 fn password_hash(name: &str, rest: &str) -> Result<Hash, Fault> {
     let text = without_comment(rest);
+    if let Some(hash) = weak_hash(text) {
+        return Ok(hash);
+    }
     let is_bcrypt = ["$2a$", "$2b$", "$2y$"].iter().any(|version| text.starts_with(version));
     let what = match text.parse::<bcrypt::HashParts>().map(|parts| parts.get_cost()) {
         Ok(cost) if is_bcrypt && COSTS.contains(&cost) => return Ok(Hash::Bcrypt { text: text.to_owned(), cost }),
         Ok(cost) if is_bcrypt => format!("has the bcrypt cost {cost}, which is not from 4 to 17"),
         _ if is_bcrypt => "has a damaged bcrypt hash".to_owned(),
+        _ if text.starts_with("$apr1$") || text.starts_with("{SHA}") => "has a damaged hash".to_owned(),
         _ if text.starts_with("$$") => "has each $ doubled, as in a Compose file".to_owned(),
         _ if rest.starts_with(TOKEN_HASH) => {
             return Err(Fault::new(format!("`{name}` is a token"), "name this file in auth.tokens_file"));
         }
-        _ => "has a hash other than bcrypt, and only bcrypt is accepted".to_owned(),
+        _ => "has a hash other than bcrypt, $apr1$ or {SHA}".to_owned(),
     };
     let remedy = format!("set the password again with `doorstep user add {}`, or with `htpasswd -B`", shell_word(name));
     Err(Fault::new(format!("the user `{name}` {what}"), remedy))

@@ -122,8 +122,8 @@ fn grant(answer: &HeaderMap, copy_headers: &[NamePattern]) -> Grant {
     let identity = answer.iter().filter(|(name, _)| is_identity(name) && **name != REMOTE_USER);
     let mut users = std::iter::once(REMOTE_USER.as_str()).chain(OTHER_USER_FIELDS).filter_map(|name| answer.get(name));
     Grant {
-        user: users.find(|user| !user.is_empty()).cloned(),
-        identity: identity.map(|(name, value)| (name.clone(), value.clone())).collect(),
+        service_user: users.find(|user| !user.is_empty()).cloned(),
+        service_headers: identity.map(|(name, value)| (name.clone(), value.clone())).collect(),
         cookies: answer.get_all(header::SET_COOKIE).iter().cloned().collect(),
         ..Grant::anonymous(Proof::Service)
     }

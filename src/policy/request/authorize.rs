@@ -2,6 +2,7 @@
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Uri, Version};
+use percent_encoding::percent_decode_str;
 
 use super::inspect::Inspected;
 use super::scan::{Lines, Scan};
@@ -10,6 +11,7 @@ use crate::policy::client::{Caller, Client, Trust};
 use crate::policy::fields::{X_FORWARDED_FOR, has_token, is_login_field, needs_login, tokens};
 use crate::policy::host::{Authority, Scheme, Site, is_plain_path, parse_port};
 use crate::policy::login::{LoginRules, Pass, origin};
+use crate::policy::path::{self, is_under};
 use crate::policy::refusal::Refusal;
 use crate::policy::rules::HttpRules;
 use crate::policy::shared_upstream::OpenPaths;
@@ -48,6 +50,25 @@ impl Authorized<'_, '_> {
         self.site.map_or(self.request.host.name, |site| &site.name)
     }
 
+    /// The longest path of `public_url` that the request lies under. `None` if Traefik has stripped it, or there is none.
+    pub(super) fn public_path(&self) -> Option<&str> {
+        let of_host = self.rules.public_urls.iter().filter(|site| site.name == self.host_name());
+        of_host.map(|site| &*site.path).filter(|base| is_under(self.request.path(), base)).max_by_key(|base| base.len())
+    }
+
+    /// The rest of a path in the login's own folder. A path that only some readings take there is refused.
+    fn own_page<'p>(&self, path: &'p str, login: &LoginRules) -> Result<Option<&'p str>, Refusal> {
+        if !path.bytes().any(|byte| byte == b'%') && !path.as_bytes().windows(2).any(|pair| pair == b"/.") {
+            return Ok(None);
+        }
+        let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+        if !decoded.contains("doorstep") {
+            return Ok(None);
+        }
+        let folder = login.folder_under(self.public_path().unwrap_or_default());
+        Ok(path::choose(path, &[(&folder, ())].into_iter().collect())?.map(|()| &path[folder.len()..]))
+    }
+
     /// For a request that was admitted by its path. Some frameworks cut `X-Forwarded-Prefix` off that path.
     pub(super) fn drop_foreign_prefix(&mut self) {
         self.claims.prefix.take_if(|prefix| self.site.is_none_or(|site| site.path.as_bytes() != *prefix));
@@ -79,6 +100,8 @@ impl Authorized<'_, '_> {
 pub struct Unproven<'h, 'r> {
     pub(super) request: Authorized<'h, 'r>,
     pub(super) login: &'r LoginRules,
+    /// Set if the request is for one of the login's own pages: the path below their folder.
+    pub(super) own_page: Option<&'h str>,
 }
 
 pub fn authorize<'h, 'r>(
@@ -123,7 +146,11 @@ pub fn authorize<'h, 'r>(
     let upgrade = if may_upgrade { offered_upgrade(&head.headers) } else { None };
     let mut request =
         Authorized { request, rules, scan, claims, site, client, is_trusted, upgrade, distrusts_body: false };
-    rules.check_own_part(request.host_name(), path, request.upgrade.is_some())?;
+    let own_page =
+        login.filter(|login| login.has_users).map(|login| request.own_page(path, login)).transpose()?.flatten();
+    if own_page.is_none() {
+        rules.check_own_part(request.host_name(), path, request.upgrade.is_some())?;
+    }
     match rules.confinement() {
         Some(confinement) => request.confine_to(&confinement.open),
         None if rules.shared_upstream.as_ref().is_some_and(|it| !it.by_host.is_empty()) => {
@@ -133,7 +160,7 @@ pub fn authorize<'h, 'r>(
     }
     Ok(match login {
         None => Decision::Forward(request),
-        Some(login) => Decision::Login(Unproven { request, login }),
+        Some(login) => Decision::Login(Unproven { request, login, own_page }),
     })
 }
 

@@ -1,16 +1,16 @@
 //! The part of `authorize` that asks for a login.
 
-use std::time::Instant;
-
 use http::request::Parts;
-use http::{Method, Response};
+use http::{HeaderValue, Method, Response};
 
 use super::authorize::{Authorized, Unproven};
 use crate::policy::client::Client;
 use crate::policy::fields::{LoginFields, is_login_field};
 use crate::policy::host::{Scheme, Site};
+use crate::policy::login::cookies::{BASIC_LIFETIME, LONGEST_AGE};
+use crate::policy::login::credentials::{self, Basic, TOKEN_HEADER};
 use crate::policy::login::forward::Question;
-use crate::policy::login::{Attempt, Grant, Pass, Proof, Roster, credentials, origin, trust_probe};
+use crate::policy::login::{Attempt, Grant, Identity, Now, Pass, PassedPasswords, Proof, Roster, origin, trust_probe};
 use crate::policy::path;
 use crate::policy::refusal::Refusal;
 
@@ -21,6 +21,8 @@ pub enum Step {
     AskService(Question),
     /// The proxy's own response, and what the log calls it. Nothing reaches the app.
     Respond(Box<Response<String>>, &'static str),
+    /// The request is for one of the login's own pages. `sign_in.rs` has the steps.
+    OwnPage,
 }
 
 impl<'h, 'r> Unproven<'h, 'r> {
@@ -32,12 +34,10 @@ impl<'h, 'r> Unproven<'h, 'r> {
         self.request.request.head
     }
 
-    /// Whether the request has a cookie of this app's name, valid or not.
-    pub fn has_cookie(&self) -> bool {
-        self.login.has_users && self.login.cookie.values(&self.head().headers, self.scheme()).next().is_some()
-    }
-
-    pub fn examine(&self, roster: &Roster, now: Instant) -> Result<Step, Refusal> {
+    pub fn examine(&self, roster: &Roster, now: Now) -> Result<Step, Refusal> {
+        if self.own_page.is_some() {
+            return Ok(Step::OwnPage);
+        }
         let (login, head) = (self.login, self.head());
         if login.has_service {
             if let Some(echo) = trust_probe::echo(&head.headers) {
@@ -54,8 +54,12 @@ impl<'h, 'r> Unproven<'h, 'r> {
         if let Some(response) = origin::answer_preflight(head, self.request.rules) {
             return Ok(Step::Respond(response.into(), "preflight"));
         }
-        if let Some(token) = login.has_tokens.then(|| credentials::token(&head.headers)).flatten() {
-            return Ok(Step::Admit(Grant::of(roster.token(token).ok_or(Refusal::WrongToken)?, Proof::Token)));
+        if let Some(tokens) = &roster.tokens
+            && let Some(token) =
+                head.headers.get(&TOKEN_HEADER).map(|it| it.as_bytes()).or_else(|| credentials::token(&head.headers))
+        {
+            let account = tokens.token(token).ok_or(Refusal::WrongToken)?;
+            return Ok(Step::Admit(Grant::of(Identity::Credentials(account), Proof::Token)));
         }
         if login.has_service {
             if !credentials::has_only_bearer(&head.headers) {
@@ -63,32 +67,78 @@ impl<'h, 'r> Unproven<'h, 'r> {
             }
             return self.question().map(Step::AskService);
         }
-        if !login.has_users {
-            return Err(Refusal::LoginRequired);
-        }
-        let mut cookies = login.cookie.values(&head.headers, self.scheme());
-        let account = cookies.find_map(|value| roster.account(roster.sessions.serial(value, now)?));
+        let users = roster.users.as_ref().ok_or(Refusal::LoginRequired)?;
+        let signed_in = self.signed_in(roster, now);
         // A password for another of our users outranks the cookie. Any other one is the app's business.
-        let names_other = |name: &[u8]| account.is_none_or(|it| it.user != name && roster.knows_name(name));
-        let step = match (credentials::basic(&head.headers).filter(|basic| names_other(basic.name())), account) {
-            (Some(basic), _) => Step::CheckPassword(Attempt::new(basic, self.client(), roster)),
-            (None, Some(account)) => Step::Admit(Grant::of(account, Proof::Cookie)),
+        let names_other =
+            |name: &[u8]| signed_in.as_ref().is_none_or(|it| it.account().user != name && users.knows_name(name));
+        let basic =
+            credentials::basic(&head.headers).filter(|it| names_other(it.name()) && !self.has_used_form(roster));
+        let step = match (basic, signed_in) {
+            (Some(basic), _) => Step::CheckPassword(self.attempt(basic, Some(self.client()), roster)?),
+            (None, Some(identity)) if login.lets_in(identity.account()) => {
+                Step::Admit(Grant::of(identity, Proof::Cookie))
+            }
+            (None, Some(_)) => return Err(Refusal::UserNotAllowed),
             (None, None) => return Err(Refusal::LoginRequired),
         };
         self.check_origin().map(|()| step)
     }
 
-    pub fn admit(self, mut grant: Grant, roster: &Roster, now: Instant) -> (Authorized<'h, 'r>, Pass) {
-        let headers = &self.head().headers;
-        if let (Proof::Password, Some(serial)) = (grant.proof, grant.serial) {
-            grant.cookies.extend(roster.sessions.set_cookie(&self.login.cookie, self.scheme(), serial, now));
+    /// The user that a cookie names, who need not be allowed in this app.
+    pub(super) fn signed_in(&self, roster: &Roster, now: Now) -> Option<Identity> {
+        let (users, headers, scheme, login) = (roster.users.as_ref()?, &self.head().headers, self.scheme(), self.login);
+        let session = |value| users.session(value, self.request.host_name(), login.session_lifetime, now);
+        users.cookies.session.values(headers, scheme).find_map(session).map(Identity::Session).or_else(|| {
+            login
+                .cookie
+                .values(headers, scheme)
+                .find_map(|value| Identity::of_basic_cookie(&login.cookie, value, roster, now))
+        })
+    }
+
+    /// `script` is the client of a Basic login.
+    pub(super) fn attempt(&self, basic: Basic, script: Option<Client>, roster: &Roster) -> Result<Attempt, Refusal> {
+        let users = roster.users.as_deref().ok_or(Refusal::LoginRequired)?;
+        let device = users.cookies.known_device(&self.head().headers, self.scheme(), basic.name());
+        Ok(Attempt::new(basic, script, device, (users, &roster.keys), self.login))
+    }
+
+    /// Notes the visit, and gives the value of `Set-Cookie` if the visitor needs one.
+    fn note_visit(&self, identity: &Identity, proof: Proof, roster: &Roster, now: Now) -> Option<HeaderValue> {
+        identity.account().note_visit(now.unix_ms / 1000);
+        match identity {
+            Identity::Credentials(account) if proof == Proof::Password => {
+                let value = roster.keys.basic_cookie(&self.login.cookie, account, now.instant);
+                self.login.cookie.set(self.scheme(), value.as_bytes(), BASIC_LIFETIME)
+            }
+            Identity::Session(session) if session.note_use(now) => {
+                let (users, login) = (roster.users.as_ref()?, self.login);
+                let is_valid = |value: &&[u8]| {
+                    users.session(value, self.request.host_name(), login.session_lifetime, now).is_some()
+                };
+                let value = users.cookies.session.values(&self.head().headers, self.scheme()).find(is_valid)?;
+                users.cookies.session.set(self.scheme(), value, LONGEST_AGE)
+            }
+            _ => None,
         }
+    }
+
+    pub fn admit(self, mut grant: Grant, roster: &Roster, now: Now) -> (Authorized<'h, 'r>, Pass) {
+        let headers = &self.head().headers;
+        let cookie = grant.identity.as_ref().and_then(|identity| self.note_visit(identity, grant.proof, roster, now));
+        grant.cookies.extend(cookie);
+        let passwords = match grant.proof {
+            Proof::Token if headers.contains_key(&TOKEN_HEADER) => PassedPasswords::All,
+            Proof::Cookie | Proof::Password if self.login.passes_password => PassedPasswords::Own,
+            _ => PassedPasswords::None,
+        };
         let is_ambient = match grant.proof {
             Proof::Cookie | Proof::Password => true,
             Proof::Service => !credentials::has_only_bearer(headers),
             Proof::OpenPath | Proof::Token => false,
         };
-        let pass = Pass { grant, hides_from_foreign_pages: is_ambient && !self.has_allowed_origin() };
+        let pass = Pass { grant, hides_from_foreign_pages: is_ambient && !self.has_allowed_origin(), passwords };
         let mut request = self.request;
         match pass.proof() {
             Proof::OpenPath => request.confine_to(&self.login.open),
@@ -107,7 +157,7 @@ impl<'h, 'r> Unproven<'h, 'r> {
         (request, pass)
     }
 
-    fn scheme(&self) -> Scheme {
+    pub(super) fn scheme(&self) -> Scheme {
         self.request.claims.public_scheme(self.request.site, self.request.request.caller)
     }
 

@@ -5,12 +5,14 @@ mod inspect;
 mod login;
 mod rewrite;
 mod scan;
+mod sign_in;
 
 pub use authorize::{Authorized, Decision, Unproven, authorize};
 use http::request::Parts;
 pub use inspect::{Inspected, inspect};
 pub use login::Step;
 pub use rewrite::{Forward, Rewrite, rewrite};
+pub use sign_in::PageRequest;
 
 use super::client::{Caller, Trust};
 use super::refusal::Refusal;

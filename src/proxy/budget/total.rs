@@ -152,12 +152,6 @@ impl Budget {
         lock(&self.ledger).limits
     }
 
-    /// Whether half of each limit is free.
-    pub fn has_room_to_spare(&self) -> bool {
-        let ledger = lock(&self.ledger);
-        ledger.usage.total().times(2) - ledger.limits == Cost::default()
-    }
-
     pub fn status(&self) -> BudgetStatus {
         let max_memory = lock(&self.memory).max_memory;
         let (limits, used) = self.with_ledger(|ledger| (ledger.limits, ledger.usage.total()));

@@ -11,7 +11,7 @@ use crate::policy::path::is_under;
 use crate::policy::refusal::Refusal;
 use crate::policy::router::Router;
 use crate::proxy::snapshot::App;
-use crate::settings::{AppSettings, Fault, ListenerSettings, Login, Settings};
+use crate::settings::{AppSettings, AuthSettings, Fault, ListenerSettings, Login, Settings};
 use crate::text;
 
 /// A shared listener's choice of app.
@@ -55,21 +55,22 @@ pub fn review_requests(old: &Settings, new: &Settings, apps: &[Arc<App>]) {
         let settings = app.settings.clone();
         settings.describe_confinement().inspect(|how| info!(app = app.name(), "{how}"));
         let logins = old.get(&app.name).copied().flatten().zip(settings.auth.as_ref());
-        let had_login = logins.is_some();
-        let has_same_service = logins.is_some_and(|(old, new)| {
-            old.forward.as_ref().map(|service| &service.url) == new.forward.as_ref().map(|service| &service.url)
-        });
+        let is_same = |part: fn(&AuthSettings, &AuthSettings) -> bool| logins.is_some_and(|(old, new)| part(old, new));
+        let has_same_users = is_same(|old, new| old.users_file == new.users_file);
+        let has_same_tokens = is_same(|old, new| old.tokens_file == new.tokens_file);
+        let has_same_service =
+            is_same(|old, new| old.forward.as_ref().map(|it| &it.url) == new.forward.as_ref().map(|it| &it.url));
         let may_go_on = move |work: &Admission| {
-            let is_still_logged_in = match work.proof {
-                None | Some(Proof::OpenPath) => false,
-                Some(Proof::Service) => has_same_service,
-                // The users and tokens files decide.
-                Some(_) => had_login,
+            let is_still_logged_in = |auth: &AuthSettings| match (work.proof, &work.identity) {
+                (Some(Proof::Service), _) => has_same_service,
+                (Some(Proof::Token), _) => has_same_tokens,
+                (_, Some(user)) => has_same_users && auth.rules.lets_in(user.account()),
+                (_, None) => false,
             };
             settings
                 .auth
                 .as_ref()
-                .is_none_or(|auth| is_still_logged_in || work.is_open_under(&auth.rules, &settings.http))
+                .is_none_or(|auth| is_still_logged_in(auth) || work.is_open_under(&auth.rules, &settings.http))
                 && work.keeps_to(&settings.http)
                 && !routes.iter().any(|routes| routes.leads_to_other_guard(work, &settings.name))
         };
@@ -99,6 +100,9 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
             (Some(_), Some((_, None))) => losses.push(format!("`{name}` no longer asks for a login")),
             (Some(auth), Some((next, Some(next_auth)))) => {
                 let lists = [(&auth.open_paths, &next_auth.open_paths), (&app.open_upgrades, &next.open_upgrades)];
+                if auth.rules.users.is_some() && next_auth.rules.users.is_none() && next_auth.users_file.is_some() {
+                    losses.push(format!("`{name}` now lets in everyone in its users file"));
+                }
                 for ((before, after), work) in lists.into_iter().zip(["requests", "upgrades"]) {
                     let is_new = |path: &&String| !before.iter().any(|open| is_under(path, open));
                     let opened = text::list(after.iter().filter(is_new));

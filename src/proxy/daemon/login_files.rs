@@ -9,14 +9,19 @@ use tracing::{info, warn};
 
 use super::followed::{Check, Followed};
 use crate::policy::login::entries::{Entries, Entry, Kind};
+use crate::policy::login::{AccountFile, StoredSessions};
+use crate::proxy::login::random;
 use crate::settings::{AppSettings, Fault, Settings, login_file};
 use crate::text::counted;
 
 pub const KINDS: [Kind; 2] = [Kind::User, Kind::Token];
 
+pub const NO_RANDOM_BYTES: &str = "the kernel gives no random bytes for the login's keys";
+
 type FileKey = (Kind, PathBuf);
 
 pub struct LoginFile {
+    pub accounts: Arc<AccountFile>,
     followed: Followed<Entries>,
     /// `None` until the file has been read.
     in_force: Option<Entries>,
@@ -37,11 +42,32 @@ fn named_by(settings: &Settings) -> HashSet<FileKey> {
 
 impl LoginFiles {
     /// Reads the files that `running` does not name. The others go on being followed, so that a reload never puts an
-    /// older reading back into force. It blocks.
-    pub fn open_new(settings: &Settings, running: Option<&Settings>, changed: &Arc<Notify>) -> Self {
+    /// older reading back into force. `stored` is from before a restart. It blocks.
+    pub fn open_new(
+        settings: &Settings,
+        running: Option<&Settings>,
+        changed: &Arc<Notify>,
+        stored: Vec<StoredSessions>,
+    ) -> Result<Self, String> {
+        let mut stored: HashMap<_, _> = stored.into_iter().map(|it| (it.users_file.clone(), it)).collect();
         let followed = running.map(named_by).unwrap_or_default();
-        let new = named_by(settings).into_iter().filter(|key| !followed.contains(key));
-        Self(new.map(|(kind, path)| ((kind, path.clone()), LoginFile::open(kind, path, changed))).collect())
+        let open = |(kind, path): FileKey| {
+            // A relative path would name the cookies and the stored sessions by the folder that doorstep starts in.
+            let name = PathBuf::from_iter(std::path::absolute(&path).as_ref().unwrap_or(&path).components());
+            let stored = (kind == Kind::User).then(|| stored.remove(&name.display().to_string())).flatten();
+            let accounts = AccountFile::new(&name, random().ok_or(NO_RANDOM_BYTES)?, stored);
+            Ok(((kind, path.clone()), LoginFile::open(kind, path, accounts.into(), changed)))
+        };
+        named_by(settings)
+            .into_iter()
+            .filter(|key| !followed.contains(key))
+            .map(open)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Kind, &LoginFile)> {
+        self.0.iter().map(|((kind, _), file)| (*kind, file))
     }
 
     pub fn replace(&mut self, new: Self, settings: &Settings) {
@@ -65,11 +91,11 @@ impl LoginFiles {
 }
 
 impl LoginFile {
-    fn open(kind: Kind, path: PathBuf, changed: &Arc<Notify>) -> Self {
+    fn open(kind: Kind, path: PathBuf, accounts: Arc<AccountFile>, changed: &Arc<Notify>) -> Self {
         let own = path.clone();
         let followed = Followed::new(vec![path.clone()], changed, move || login_file::read(kind, &own));
         followed.checker().check();
-        let mut file = Self { followed, in_force: None, fault: None };
+        let mut file = Self { accounts, followed, in_force: None, fault: None };
         file.follow(kind, &path);
         file
     }
@@ -95,6 +121,7 @@ impl LoginFile {
         if has_changed {
             info!("{} now has {}", path.display(), counted(entries.valid.len() as u64, noun));
         }
+        self.accounts.set_entries(&entries.valid);
         self.in_force = Some(entries);
         has_changed
     }

@@ -3,16 +3,20 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::followed::Check;
 use super::guard_changes::count_work;
-use super::login_files::{KINDS, LoginFiles};
-use crate::control::status::{AuthFileStatus, AuthStatus};
+use super::login_files::{KINDS, LoginFile, LoginFiles, NO_RANDOM_BYTES};
+use crate::control::status::{AuthFileStatus, AuthStatus, LastVisit, LoginsStatus};
+use crate::policy::admission::Admission;
+use crate::policy::login::cookies::ProcessKeys;
 use crate::policy::login::entries::Kind;
-use crate::proxy::login::{GuessQueue, Login, Secrets, Service, Sessions};
+use crate::policy::login::{Account, Roster};
+use crate::proxy::login::{GuessQueue, Login, Secrets, Service, Sessions, StateFile, random};
 use crate::proxy::snapshot::App;
 use crate::settings::{AppSettings, ForwardAuth, HostGroups, Settings};
 use crate::tls::client::ServerTrust;
@@ -22,6 +26,8 @@ pub struct LoadedLogins {
     new_files: LoginFiles,
     /// By [`ForwardAuth::ca`], whom to accept as an `https://` service.
     trusts: HashMap<Option<PathBuf>, ServerTrust>,
+    /// Only at start-up.
+    sessions: Option<Arc<Sessions>>,
 }
 
 impl LoadedLogins {
@@ -34,7 +40,13 @@ impl LoadedLogins {
                 trusts.extend(trust.map(|trust| (forward.ca.clone(), trust)));
             }
         }
-        Ok(Self { new_files: LoginFiles::open_new(settings, running, changed), trusts })
+        // No fault of the state stops the proxy: people just sign in again.
+        let opened = settings.state_dir.as_deref().filter(|_| running.is_none()).map(StateFile::open).transpose();
+        let (state, problem) = opened.map_or_else(|fault| (None, Some(fault)), |state| (state, None));
+        let stored = state.as_ref().map(StateFile::read).transpose();
+        let problem = problem.or_else(|| stored.as_ref().err().cloned()).inspect(|fault| warn!("{fault}"));
+        let new_files = LoginFiles::open_new(settings, running, changed, stored.ok().flatten().unwrap_or_default())?;
+        Ok(Self { new_files, trusts, sessions: running.is_none().then(|| Sessions::new(state, problem)) })
     }
 
     fn trust(&self, forward: &ForwardAuth) -> Option<ServerTrust> {
@@ -44,32 +56,41 @@ impl LoadedLogins {
 
 pub struct Logins {
     files: LoginFiles,
+    keys: Arc<ProcessKeys>,
     guesses: Arc<GuessQueue>,
+    pub sessions: Arc<Sessions>,
 }
 
 impl Logins {
-    pub fn new() -> Self {
-        Self { files: LoginFiles::default(), guesses: GuessQueue::new() }
+    pub fn new() -> Result<Self, String> {
+        let keys = Arc::new(ProcessKeys::new(&random().ok_or(NO_RANDOM_BYTES)?, Instant::now()));
+        Ok(Self { files: LoginFiles::default(), keys, guesses: GuessQueue::new(), sessions: Sessions::new(None, None) })
     }
 
     /// Gives new snapshots their logins. Nothing changes for the `old` ones until [`Self::commit`].
     pub fn equip(&self, apps: &mut [App], old: &[Arc<App>], loaded: &LoadedLogins) -> Result<(), String> {
         let old: HashMap<_, _> = old.iter().map(|app| (app.name(), app)).collect();
         for app in apps.iter_mut() {
-            let kept = app.login.take().map(|login| login.sessions.clone());
+            let admitted = app.login.take().map(|login| login.admitted.clone()).unwrap_or_default();
             let Some(auth) = &app.settings.auth else { continue };
             if let Some(previous) = old.get(app.name()) {
                 self.check_swap(&previous.settings, &app.settings, loaded)?;
             }
+            let [users, tokens] = KINDS.map(|kind| {
+                let file = loaded.new_files.get(kind, &app.settings).or(self.files.get(kind, &app.settings));
+                file.map(|file| file.accounts.clone())
+            });
             let connect = |forward| Service::new(forward, &app.settings, loaded.trust(forward), &app.share);
             app.login = Some(Arc::new(Login {
-                sessions: kept.map_or_else(Sessions::new, Ok)?,
+                roster: Roster { users, tokens, keys: self.keys.clone() },
+                sessions: loaded.sessions.as_ref().unwrap_or(&self.sessions).clone(),
                 guesses: self.guesses.clone(),
                 service: auth.forward.as_ref().map(connect).transpose()?,
+                admitted,
             }));
         }
-        let sessions = apps.iter().filter_map(|app| Some((&*app.settings, app.login.as_ref()?.sessions.clone())));
-        let groups = HostGroups::new(sessions);
+        let users = apps.iter().filter_map(|app| Some((&*app.settings, app.login.as_ref()?.roster.users.clone())));
+        let groups = HostGroups::new(users);
         for app in apps {
             let users_of = groups.beside(&app.settings);
             app.secrets = (!users_of.is_empty()).then(|| Arc::new(Secrets { users_of }));
@@ -91,7 +112,17 @@ impl Logins {
 
     pub fn commit(&mut self, loaded: LoadedLogins, settings: &Settings, apps: &[Arc<App>]) {
         self.files.replace(loaded.new_files, settings);
-        self.set_entries(apps);
+        self.sessions = loaded.sessions.unwrap_or_else(|| self.sessions.clone());
+        let (mut files, mut requests) = (HashMap::new(), Vec::new());
+        for app in apps {
+            let (Some(auth), Some(file)) = (&app.settings.auth, self.files.get(Kind::User, &app.settings)) else {
+                continue;
+            };
+            let (_, lifetime) = files.entry(file.path()).or_insert((file.accounts.clone(), Duration::ZERO));
+            *lifetime = auth.rules.session_lifetime.max(*lifetime);
+            requests.push(app.requests.clone());
+        }
+        self.sessions.set_apps(files.into_values().collect(), requests);
     }
 
     pub fn checkers(&self) -> impl Iterator<Item = Arc<dyn Check>> {
@@ -100,21 +131,35 @@ impl Logins {
 
     /// Puts into force what the checks of the files have found.
     pub fn follow(&mut self, apps: &[Arc<App>]) {
-        if self.files.follow() {
-            self.set_entries(apps);
+        if !self.files.follow() {
+            return;
         }
-    }
-
-    fn set_entries(&self, apps: &[Arc<App>]) {
-        for (app, login) in apps.iter().filter_map(|app| Some((app, app.login.as_ref()?))) {
-            let files = KINDS.into_iter().filter_map(|kind| self.files.get(kind, &app.settings));
-            login.sessions.set_entries(files.flat_map(|file| file.entries()));
-            let roster = login.sessions.roster();
-            let ended = app.requests.retain(|work| work.serial.is_none_or(|serial| roster.account(serial).is_some()));
+        for app in apps {
+            let ended = app.requests.retain(Admission::is_current);
             if ended > 0 {
                 info!(app = app.name(), "cut {} of removed or changed users and tokens", count_work(ended));
             }
         }
+        self.sessions.tidy();
+    }
+
+    pub fn accounts_status(&self) -> LoginsStatus {
+        let visits = |(kind, file): (Kind, &LoginFile)| {
+            let visit = |account: &Arc<Account>| LastVisit {
+                name: account.entry.name.clone(),
+                last_visit: account.last_visit(),
+            };
+            (kind, file.path().display().to_string(), file.accounts.accounts().iter().map(visit).collect())
+        };
+        let mut status = LoginsStatus {
+            state_file: self.sessions.state_file().map(|state| state.path.display().to_string()),
+            state_problem: self.sessions.problem().map(|fault| fault.to_string()),
+            ..LoginsStatus::default()
+        };
+        for (kind, path, visits) in self.files.all().map(visits) {
+            if kind == Kind::User { &mut status.users } else { &mut status.tokens }.insert(path, visits);
+        }
+        status
     }
 
     pub fn status(&self, app: &App) -> Option<AuthStatus> {
@@ -132,7 +177,8 @@ impl Logins {
             forward: auth.forward.as_ref().map(|forward| forward.url.to_string()),
             forward_error: login.service.as_ref().and_then(Service::last_error),
             open_paths: auth.open_paths.clone(),
-            admitted: login.sessions.admitted(),
+            users: auth.rules.users.as_ref().map(|names| names.iter().cloned().collect()),
+            admitted: login.admitted_by_name(),
         })
     }
 }

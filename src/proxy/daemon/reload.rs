@@ -135,6 +135,7 @@ fn keep_fixed_keys(running: &Settings, next: &mut Settings) -> Vec<String> {
     let kept = [
         keep("threads", &running.threads, &mut next.threads),
         keep("control_socket", &running.control_socket, &mut next.control_socket),
+        keep("state_dir", &running.state_dir, &mut next.state_dir),
         keep("log_format", &running.log_format, &mut next.log_format),
     ];
     kept.into_iter().flatten().collect()

@@ -63,7 +63,7 @@ pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
         served: Vec::new(),
         allow_file: AllowFile::default(),
         app_files: AppFiles::default(),
-        logins: Logins::new(),
+        logins: Logins::new()?,
         listeners: Listeners::new(inherited, registry.clone(), commands.clone()),
         budget: Budget::new(),
         registry,
@@ -149,6 +149,7 @@ impl Daemon {
 
     fn tidy(&mut self) {
         self.registry.request_liveness_checks();
+        self.logins.sessions.tidy();
         let mut sum = self.reloads.succeeded;
         let mut has_freed = false;
         self.apps.iter().for_each(|app| has_freed |= app.upstream.sweep());
@@ -186,6 +187,7 @@ impl Daemon {
             let cut = self.registry.review(drain_timeout, |_, _| ReloadAction::Cut);
             warn!("drain_timeout has passed; cut {}", text::counted(cut as u64, "connection"));
         }
+        self.logins.sessions.store_all().await;
         self.summarise_strangers(true);
         info!("stopped");
     }

@@ -124,6 +124,7 @@ impl Daemon {
                 entries: self.allow_file.list.nets().len(),
                 problem: self.allow_file.problem().map(|fault| fault.to_string()),
             }),
+            logins: self.logins.accounts_status(),
             metrics_listeners,
             log_lines_dropped: self.log.dropped_lines(),
             apps,

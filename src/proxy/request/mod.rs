@@ -6,11 +6,13 @@ mod exchange;
 mod handover;
 mod login;
 mod own_response;
+mod password;
 mod phases;
 mod respond;
 mod response_body;
 mod room;
 mod send;
+mod sign_in;
 mod upload;
 
 pub use download::Download;

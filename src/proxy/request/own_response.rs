@@ -11,7 +11,7 @@ use crate::policy::peers::Peer;
 use crate::policy::refusal::{Explanation, Refusal};
 use crate::proxy::snapshot::App;
 
-static PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
+pub static PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
 
 pub fn plain_text(status: StatusCode, text: String) -> Response<String> {
     let length = text.len();
@@ -54,7 +54,7 @@ pub fn refusal_of(app: &App, refusal: Refusal) -> Response<String> {
         let challenges = auth.rules.challenges(refusal == Refusal::WrongToken);
         response.headers_mut().extend(challenges.map(|one| (header::WWW_AUTHENTICATE, one)));
     } else if refusal == Refusal::TooManyGuesses {
-        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("10"));
+        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("30"));
     }
     response
 }

@@ -17,6 +17,7 @@ use super::respond::{Outcome, judge_response, respond};
 use super::response_body::ResponseBody;
 use super::send::send;
 use crate::policy::admission::Admission;
+use crate::policy::login::Identity;
 use crate::policy::refusal::Refusal;
 use crate::policy::request::{Decision, Forward, authorize, inspect, rewrite};
 use crate::proxy::budget::{Cost, Lease, cost};
@@ -51,7 +52,7 @@ async fn run_phases(
     exchange: &mut Exchange,
     listener: &Listener,
     head: &mut Parts,
-    body: PeerBody,
+    mut body: PeerBody,
     hand_over: &impl Fn(Handover),
 ) -> Result<Outcome, Refusal> {
     let caller = exchange.downstream.caller;
@@ -74,7 +75,7 @@ async fn run_phases(
     let login_rules = app.settings.auth.as_ref().map(|auth| &auth.rules);
     let authorized = match authorize(inspected, &app.trust, &app.settings.http, login_rules)? {
         Decision::Forward(authorized) => authorized,
-        Decision::Login(request) => match log_in(exchange, app, request)? {
+        Decision::Login(request) => match log_in(exchange, app, request, &mut body)? {
             Progress::Done(authorized) => authorized,
             Progress::Answered(outcome) => return Ok(outcome),
             Progress::Waiting(wait) => match wait.await {
@@ -89,7 +90,7 @@ async fn run_phases(
 
     // Rewrite: make the head that the app receives.
     let forward = rewrite(authorized).apply(head);
-    app.secrets.iter().for_each(|secrets| secrets.strip(&mut head.headers));
+    app.secrets.iter().for_each(|secrets| secrets.strip(&mut head.headers, exchange.login.as_deref()));
     exchange.login.iter_mut().for_each(|pass| pass.add_identity(&mut head.headers));
     note_forwarded(exchange, app, &forward);
 
@@ -102,9 +103,8 @@ async fn run_phases(
 
 /// From here on the request can be revoked. What was revoked while it was being judged is refused now.
 fn begin_in_flight(exchange: &mut Exchange, app: &App, admission: Admission) -> Result<(), Refusal> {
-    let account = admission.serial.zip(app.login.as_ref());
     exchange.in_flight = app.requests.begin(admission, exchange.peer(), &app.settings, &exchange.lease);
-    let has_account = account.is_none_or(|(serial, login)| login.sessions.has_account(serial));
+    let has_account = exchange.login.as_ref().and_then(|pass| pass.identity()).is_none_or(Identity::is_current);
     if exchange.in_flight.is_some() && has_account { Ok(()) } else { Err(Refusal::LoginRequired) }
 }
 

@@ -61,16 +61,17 @@ impl<'a> Draft<'a> {
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
-    /// The lines are appended, but for those that belong in a `[defaults]` that the file has.
+    /// The lines are appended, but for those that belong in a table that the file has.
     pub fn bytes(&self, table: &Table) -> Vec<u8> {
-        let defaults = table.to_toml(|key| table.is_default(key));
-        match self.outline.defaults_header().filter(|_| !defaults.is_empty()) {
+        let (defaults, mut inserted) = (table.to_toml(|key| table.is_default(key)), table.lines_for_others.clone());
+        let appended = match self.outline.defaults_header().filter(|_| !defaults.is_empty()) {
             Some(line) => {
-                let appended = text::append(self.file.bytes(), &self.lines_with(table, ""));
-                text::insert_after_line(&appended, line, &defaults)
+                inserted.insert(line, defaults);
+                self.lines_with(table, "")
             }
-            None => text::append(self.file.bytes(), &self.lines(table)),
-        }
+            None => self.lines(table),
+        };
+        text::insert_after_lines(&text::append(self.file.bytes(), &appended), &inserted)
     }
 
     /// Every app, as the proxy would load them.

@@ -20,4 +20,4 @@ pub use service::{Outcome, Service};
 pub use shared::new_device_name;
 pub use shared::{inherit, share};
 pub use table::{Table, full_upstream};
-pub use user::FirstUser;
+pub use user::{FirstUser, with_user};

@@ -77,6 +77,11 @@ impl Service<'_> {
         status.is_ok_and(|status| status.success()) && self.is_running() == Some(true)
     }
 
+    pub fn add_user_command(&self, name: &str, users_file: &Path) -> String {
+        let sudo = if self.is_installed() { "sudo " } else { "" };
+        format!("{sudo}doorstep user add --file {} -- {}", shell_path(users_file), shell_word(name))
+    }
+
     /// What to run from here to a verified URL. `has_socket` says that the settings name a control socket.
     pub fn next_commands(&self, outcome: Outcome, app: &str, user: Option<&str>, has_socket: bool) -> Vec<String> {
         let file = Some(self.file);

@@ -6,14 +6,16 @@ use std::path;
 use serde_json::Value;
 
 use crate::settings::{KeySpec, Shape, keys, values};
-use crate::text::{self, printable_json};
+use crate::text::printable_json;
 
 #[derive(Clone, Default)]
 pub struct Table {
-    /// By key name, each written as a flag's would be.
+    /// By key name, each written as a flag's would be. Names, which may hold commas, are a TOML list already.
     values: BTreeMap<&'static str, String>,
     /// The keys that go to `[defaults]`.
     defaults: BTreeSet<&'static str>,
+    /// What other apps gain, by the number of the line that it follows.
+    pub(super) lines_for_others: BTreeMap<usize, String>,
 }
 
 impl Table {
@@ -26,7 +28,19 @@ impl Table {
         if key.name == keys::UPSTREAM.name {
             value = full_upstream(&value);
         }
+        if key.shape == Shape::Names && !values::is_none(&value) {
+            value = toml_list(value.split(',').map(str::trim));
+        }
         self.copy(key, value);
+    }
+
+    /// Adds a name to the list of a key, unless the key is `none`.
+    pub fn add_name(&mut self, key: &KeySpec, name: &str) {
+        let Ok(mut names) = serde_json::from_str::<Vec<String>>(self.get(key).unwrap_or("[]")) else { return };
+        if !names.iter().any(|listed| listed == name) {
+            names.push(name.to_owned());
+        }
+        self.copy(key, toml_list(names.iter().map(String::as_str)));
     }
 
     /// Takes a value from the file as it is.
@@ -76,11 +90,16 @@ pub fn full_upstream(text: &str) -> String {
 fn as_toml(shape: Shape, value: &str) -> String {
     let items: Vec<_> = values::split(value).collect();
     match (shape, values::switch(value), value.parse::<u32>()) {
-        (Shape::List, ..) if items.len() > 1 => format!("[{}]", text::list(items.into_iter().map(quoted))),
+        (Shape::List, ..) if items.len() > 1 => toml_list(items),
+        (Shape::Names, ..) if !values::is_none(value) => value.to_owned(),
         (Shape::Switch, Ok(switch), _) => switch.to_string(),
         (Shape::Count, _, Ok(count)) => count.to_string(),
         _ => quoted(value),
     }
+}
+
+pub(super) fn toml_list<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
+    format!("[{}]", Vec::from_iter(items.into_iter().map(quoted)).join(", "))
 }
 
 /// A JSON string with every control character escaped is also a TOML string.

@@ -12,7 +12,7 @@ use super::known_apps::KnownApp;
 use super::response::ProbeResponse;
 use crate::control::status::Status;
 use crate::policy::host::Site;
-use crate::policy::login::entries::Kind;
+use crate::policy::login::entries::{Entry, Kind};
 use crate::policy::peers::NetSet;
 use crate::settings::{Listen, UpstreamAddress};
 use crate::text::Fault;
@@ -133,6 +133,8 @@ pub struct ServiceProbe {
 
 pub struct ServiceAnswer {
     pub status: StatusCode,
+    /// It is a 401 with no challenge and no page, and `auth.signin_url` does not make it a redirect.
+    pub is_dead_end: bool,
     /// Whether this machine's `X-Forwarded-*` are shown to reach the service. `None` if no Traefik was found.
     pub is_trusted: Option<bool>,
 }
@@ -141,8 +143,7 @@ pub struct ServiceAnswer {
 pub struct LoginFile {
     pub kind: Kind,
     pub path: PathBuf,
-    /// How many it holds.
-    pub entries: Result<usize, Fault>,
+    pub entries: Result<Vec<Entry>, Fault>,
 }
 
 pub enum Reachability {

@@ -30,7 +30,7 @@ impl Frontend {
                 findings.reject(what, "name the one that does in cluster.entrypoint or with --entrypoint");
             }
         }
-        let mut hosts = sites::hosts(&urls, cluster, findings);
+        let mut hosts = sites::hosts(app, &urls, cluster, findings);
         hosts.iter_mut().for_each(|host| host.settle_paths(app, siblings, findings));
         Self { is_tcp, has_tls, hosts, entry_points }
     }

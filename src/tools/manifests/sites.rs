@@ -62,8 +62,8 @@ pub fn of_one_scheme<'a>(urls: &'a [Site], findings: &mut Findings) -> Vec<&'a S
     kept
 }
 
-/// In the order of `public_url`.
-pub fn hosts(urls: &[&Site], cluster: &ClusterSettings, findings: &mut Findings) -> Vec<PublicHost> {
+/// In the order of `public_url`. A route for some paths alone also has the sign-in page's.
+pub fn hosts(app: &AppSettings, urls: &[&Site], cluster: &ClusterSettings, findings: &mut Findings) -> Vec<PublicHost> {
     for prefix in &cluster.path_prefix {
         if let Some(url) = urls.first().filter(|_| !urls.iter().any(|url| is_within(prefix, &url.path))) {
             let what = format!("{} {prefix}/ lies outside public_url", cluster.spelling(&keys::CLUSTER_PATH_PREFIX));
@@ -72,10 +72,13 @@ pub fn hosts(urls: &[&Site], cluster: &ClusterSettings, findings: &mut Findings)
     }
     let mut hosts = Vec::<PublicHost>::new();
     for url in urls {
-        let paths: Vec<_> = match &cluster.path_prefix[..] {
+        let mut paths: Vec<_> = match &cluster.path_prefix[..] {
             [] => vec![url.path.clone()],
             prefixes => prefixes.iter().filter(|prefix| is_within(prefix, &url.path)).cloned().collect(),
         };
+        let login = app.auth.as_ref().map(|auth| &auth.rules).filter(|login| login.has_users && !paths.is_empty());
+        let pages = login.map(|login| login.folder_under(&url.path));
+        paths.extend(pages.filter(|pages| !paths.iter().any(|path| is_within(pages, path))));
         let name = url.name.trim_matches(['[', ']']);
         match hosts.iter_mut().find(|host| host.name == name) {
             Some(host) => host.paths.extend(paths),

@@ -1,13 +1,14 @@
 //! Changing one entry of a users or tokens file, so that a reader sees the whole old file or the whole new one.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::access::{self, Access};
 use crate::policy::login::entries::{self, Kind};
 use crate::settings::login_file;
+use crate::sys::files;
 use crate::text::{self, Fault, excerpt};
 
 pub struct Changed {
@@ -130,12 +131,5 @@ fn check_change(kind: Kind, path: &Path, old: &str, name: &str, is_added: bool, 
 }
 
 pub fn replace(target: &Path, content: impl AsRef<[u8]>, access: Access) -> io::Result<()> {
-    let unfinished = target.with_file_name(format!(".doorstep-unfinished-{}", std::process::id()));
-    let _ = fs::remove_file(&unfinished);
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&unfinished)?;
-    let written = (file.write_all(content.as_ref()))
-        .and_then(|()| access.give_to(&file))
-        .and_then(|()| file.sync_all())
-        .and_then(|()| fs::rename(&unfinished, target));
-    written.inspect_err(|_| _ = fs::remove_file(&unfinished))
+    files::replace(target, content, |file| access.give_to(file))
 }

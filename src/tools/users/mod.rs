@@ -4,6 +4,7 @@ mod access;
 mod file;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -14,9 +15,11 @@ pub use self::file::{Changed, resolve};
 pub(super) use self::file::{FolderLock, replace};
 use crate::policy::login::credentials::TOKEN_PREFIX;
 use crate::policy::login::entries::{self, Kind};
-use crate::settings::login_file;
+use crate::settings::{AppSettings, login_file};
 use crate::text::{Fault, excerpt};
 
+/// Shorter ones fall to the few thousand guesses a day that a name allows.
+const MIN_PASSWORD_CHARS: usize = 6;
 /// bcrypt ignores whatever follows.
 const MAX_PASSWORD_BYTES: usize = 72;
 /// Each step doubles the time of a login, which a Pi spends once for each session.
@@ -27,6 +30,19 @@ pub fn check_name(name: &str) -> Result<(), Fault> {
     entries::is_valid_name(name)
         .then_some(())
         .ok_or_else(|| Fault::new(format!("`{}` cannot be a name", excerpt(name)), remedy))
+}
+
+/// The apps that have this file, under whatever path.
+pub fn apps_using<'a>(
+    kind: Kind,
+    path: &Path,
+    apps: impl Iterator<Item = &'a Arc<AppSettings>>,
+) -> Vec<&'a AppSettings> {
+    let real = |path: &Path| resolve(path, false).ok();
+    let is_same = |file: &Path| real(file) == real(path);
+    apps.map(|app| &**app)
+        .filter(|app| app.auth.as_ref().and_then(|auth| auth.file(kind)).is_some_and(is_same))
+        .collect()
 }
 
 /// Refuses a new name that one of `others`, the files of the other kind, has. An app could not tell the two apart.
@@ -57,6 +73,8 @@ pub fn check_password(password: &str) -> Result<(), Fault> {
         Err(Fault::new("the password is empty", "type one at the prompt, or send one line to stdin"))
     } else if password.contains(char::is_control) {
         Err(Fault::new("the password has a control character or several lines", "give one line of plain text"))
+    } else if password.chars().count() < MIN_PASSWORD_CHARS {
+        Err(Fault::new("the password is too short", "choose one of at least 6 characters; a few random words are best"))
     } else if password.len() > MAX_PASSWORD_BYTES {
         Err(Fault::new("the password is longer than the 72 bytes that bcrypt reads", "choose a shorter one"))
     } else {

@@ -60,8 +60,12 @@ fn users_are_added_changed_listed_and_removed() {
 #[test]
 fn what_bcrypt_or_the_file_cannot_hold_is_refused() {
     let proxy = prepare();
-    for (password, words) in [("é".repeat(37), "72 bytes"), ("\n".into(), "empty"), ("a\nb\n".into(), "several lines")]
-    {
+    for (password, words) in [
+        ("é".repeat(37), "72 bytes"),
+        ("\n".into(), "empty"),
+        ("12345".into(), "too short"),
+        ("a\nb\n".into(), "several lines"),
+    ] {
         add_user(&proxy, "bob", password).fails(2, &[words]);
     }
     for name in ["", "a:b", "a\nroot", "#a", " a", &"a".repeat(256)] {
@@ -85,12 +89,12 @@ fn a_token_is_shown_once_and_stored_as_a_hash() {
 }
 
 #[test]
-fn a_weak_hash_is_an_error_whose_remedy_works() {
+fn an_unknown_or_damaged_hash_is_an_error_whose_remedy_works() {
     let proxy = prepare();
-    for weak in ["$apr1$salt$0123456789012345678901", "{SHA}MDEyMzQ1Njc4OQ==", "$6$salt$abc", "hunter2"] {
+    for weak in ["$apr1$salt$012345", "{SHA}MDEyMzQ1Njc4OQ==", "$6$salt$abc", "hunter2"] {
         proxy.write("users", format!("{ALICE}\nbob:{weak}\n"));
         let output = run(&mut proxy.command(&["check"]));
-        output.fails(2, &["users:2", "only bcrypt", "doorstep user add bob"]);
+        output.fails(2, &["users:2", "hash", "doorstep user add bob"]);
         assert!(!output.err.contains(weak));
     }
     assert_eq!(add_user(&proxy, "bob", "password").code, 0);

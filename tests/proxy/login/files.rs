@@ -93,7 +93,7 @@ async fn a_missing_file_admits_nobody_at_start_and_changes_nothing_later() {
 async fn a_bad_line_does_not_hold_up_a_removal() {
     let rig = guarded(Wire::PLAIN, "").await;
     let (alice, bob) = (log_in(&rig, "alice:wonderland").await, log_in(&rig, "bob:builder").await);
-    rig.proxy.write("users", format!("{BOB}\ncarol:$apr1$salt$0123456789012345678901\n"));
+    rig.proxy.write("users", format!("{BOB}\ncarol:$1$salt$0123456789012345678901\n"));
     rig.proxy.write("tokens", "<html>");
     rig.proxy.await_log("that line admits nobody").await;
     rig.proxy.await_log("the last token stays").await;
@@ -121,7 +121,9 @@ async fn a_latin_1_name_is_one_bad_line() {
     rig.proxy.write("users", [format!("{ALICE}\r\n").as_bytes(), &latin_1, BOB.as_bytes()].concat());
     rig.proxy.await_log("users:2: the name on this line is not UTF-8").await;
     assert_eq!(rig.proxy.cli(&["user", "remove", "alice"]).await.code, 0);
-    until("the removal", async || status_with(&rig, "cookie", &alice).await == 401).await;
+    // The removal cuts a request that is under way.
+    let reply = async || rig.client().await.fetch("GET /", &[("cookie", &alice)], Body::none()).await;
+    until("the removal", async || reply().await.is_ok_and(|reply| reply.status == 401)).await;
     assert_eq!(status_with(&rig, "cookie", &bob).await, 200);
     assert_eq!(status_with(&rig, "authorization", &basic("j\u{FFFD}rg:builder")).await, 401);
     assert_eq!(std::fs::read(rig.proxy.path("users")).unwrap(), [&latin_1, BOB.as_bytes(), b"\n"].concat());

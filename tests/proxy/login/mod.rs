@@ -7,10 +7,13 @@ mod forward;
 mod guessing;
 mod open_paths;
 mod passwords;
+mod people;
 mod reload;
+mod sessions;
 mod settings;
 mod shared_upstream;
 mod siblings;
+mod sign_in;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -71,4 +74,35 @@ fn upgrade_with(fields: &str) -> String {
 async fn upgrade_at(address: std::net::SocketAddr, path: &str) -> (u16, tokio::net::TcpStream) {
     let mut stream = connect(NODE, address).await;
     (status_of(&ask(&mut stream, UPGRADE.replacen('/', path, 1)).await), stream)
+}
+
+const ORIGIN: (&str, &str) = ("origin", "https://app.example.org");
+const PAGE: (&str, &str) = ("accept", "text/html,*/*");
+
+async fn post_form(rig: &Rig, path: &str, fields: Fields<'_>, form: &str) -> Reply {
+    let fields = [fields, &[ORIGIN, ("content-type", "application/x-www-form-urlencoded")]].concat();
+    rig.client().await.fetch(&format!("POST {path}"), &fields, Body::text(form.to_owned())).await.unwrap()
+}
+
+/// The `Cookie` that a browser would send after this response.
+fn jar_of(reply: &Reply) -> String {
+    let cookies =
+        reply.headers.get_all("set-cookie").iter().map(|line| line.to_str().unwrap().split(';').next().unwrap());
+    cookies.filter(|cookie| !cookie.ends_with('=')).collect::<Vec<_>>().join("; ")
+}
+
+/// Through the form of the app at `base`.
+async fn sign_in_at(rig: &Rig, base: &str, credentials: &str) -> String {
+    let form = format!("username={}", credentials.replace(':', "&password="));
+    let reply = post_form(rig, &format!("{base}/.doorstep/sign-in"), &[], &form).await;
+    assert_eq!(reply.status, 303, "{reply:?}");
+    jar_of(&reply)
+}
+
+async fn sign_in(rig: &Rig, credentials: &str) -> String {
+    sign_in_at(rig, "", credentials).await
+}
+
+async fn status_at(rig: &Rig, path: &str, jar: &str) -> u16 {
+    rig.get(path, &[("cookie", jar)]).await.status
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use tokio::time::{Instant, timeout_at};
 
 use super::host_probe;
@@ -29,5 +31,8 @@ async fn ask(app: &AppSettings, service: &ForwardAuth, site: &Site) -> Result<Se
     let response =
         endpoint.ask_anonymously(site, &format!("{}/", site.path)).await.map_err(|failure| failure.detail)?;
     let is_trusted = endpoint.is_trusted(app).await.map_err(|failure| failure.detail)?;
-    Ok(ServiceAnswer { status: response.status, is_trusted })
+    let is_page = response.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    let leads_on = is_page || response.headers.contains_key(WWW_AUTHENTICATE) || service.signin_url.is_some();
+    let is_dead_end = response.status == StatusCode::UNAUTHORIZED && !leads_on;
+    Ok(ServiceAnswer { status: response.status, is_dead_end, is_trusted })
 }

@@ -142,7 +142,7 @@ fn is_forbidden(target: &Target) -> bool {
 fn login_facts(app: &AppSettings, kind: Kind) -> Option<LoginFile> {
     let path = app.auth.as_ref()?.file(kind)?;
     let entries =
-        login_file::read(kind, path).and_then(|read| login_file::fault(&read, path).map_or(Ok(read.valid.len()), Err));
+        login_file::read(kind, path).and_then(|read| login_file::fault(&read, path).map_or(Ok(read.valid), Err));
     Some(LoginFile { kind, path: path.to_owned(), entries })
 }
 

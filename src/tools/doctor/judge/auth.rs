@@ -1,11 +1,13 @@
 //! Whether doorstep's own login works: its files, its service, and what the running proxy has of them.
 
+use std::collections::HashSet;
+
 use super::case::Case;
 use super::wording::sentence;
 use crate::control::status::AuthStatus;
 use crate::policy::login::entries::Kind;
 use crate::settings::AuthSettings;
-use crate::text::counted;
+use crate::text::{self, counted};
 use crate::tools::doctor::facts::{LoginFile, ServiceProbe};
 use crate::tools::doctor::line::{Check, Line};
 
@@ -14,6 +16,9 @@ pub fn lines(case: &Case) -> Vec<Line> {
     let files = case.facts.login_files.iter().map(|file| of_file(file, running));
     let mut lines: Vec<_> =
         files.chain(case.facts.auth_service.iter().map(|probe| of_service(probe, running))).collect();
+    lines.extend(
+        case.facts.login_files.iter().filter(|file| file.kind == Kind::User).flat_map(|file| of_users(case, file)),
+    );
     lines.dedup();
     lines
 }
@@ -46,9 +51,33 @@ fn of_file(LoginFile { kind, path, entries }: &LoginFile, running: Option<&AuthS
         }
         (Err(fault), _) => check.fault(&fault.what, sentence(&fault.remedy)),
         (Ok(_), Some(problem)) => check.fault(format!("the running proxy cannot use {path}"), problem),
-        (Ok(0), None) => check.note(format!("{path} holds no {noun} yet")).quote(&format!("doorstep {noun} add NAME")),
-        (Ok(count), None) => check.ok(format!("{path} holds {}", counted(*count as u64, noun))),
+        (Ok(entries), None) if entries.is_empty() => {
+            check.note(format!("{path} holds no {noun} yet")).quote(&format!("doorstep {noun} add NAME"))
+        }
+        (Ok(entries), None) => check.ok(format!("{path} holds {}", counted(entries.len() as u64, noun))),
     }
+}
+
+/// What works, but not as well as it could.
+fn of_users(case: &Case, file: &LoginFile) -> Vec<Line> {
+    let (check, path, Ok(users)) = (Check::AuthFiles, file.path.display(), &file.entries) else { return Vec::new() };
+    let mut lines = Vec::new();
+    let weak = text::list(users.iter().filter(|user| user.hash.is_weak()).map(|user| &user.name));
+    if !weak.is_empty() {
+        let what = format!("whoever reads {path} can soon guess the passwords of {}", text::excerpt(&weak));
+        lines.push(
+            check.note(format!("{what}; to store one with bcrypt, set it again")).quote("doorstep user add NAME"),
+        );
+    }
+    let names: HashSet<_> = users.iter().map(|user| &user.name).collect();
+    let listed = case.app.auth.iter().flat_map(|auth| auth.rules.users.iter().flatten());
+    let unknown = text::list(listed.filter(|name| !names.contains(name)));
+    if !unknown.is_empty() {
+        lines.push(check.note(format!("auth.users lists {}, whom {path} does not have", text::excerpt(&unknown))));
+    }
+    let problem = case.machine.status().and_then(|status| status.logins.state_problem.as_ref());
+    lines.extend(problem.map(|problem| check.fault("the stored sessions have a fault", problem)));
+    lines
 }
 
 fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&AuthStatus>) -> Line {
@@ -71,6 +100,10 @@ fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&Aut
             format!("the service of auth.forward admits an anonymous visitor to {site}"),
             "auth.forward must be its endpoint for proxies, and not its login page. Check its rules too. If it is \
              behind Traefik, the Pi must be in that entry point's forwardedHeaders.trustedIPs.",
+        ),
+        (401, None) if answer.is_dead_end => check.fault(
+            format!("the service gives a browser at {site} a bare 401, with nowhere to sign in"),
+            "Set auth.signin_url to its sign-in page, such as https://auth.example.org/oauth2/start for oauth2-proxy.",
         ),
         (300..=399 | 401 | 403, None) => {
             check.ok(format!("the service gives an anonymous visitor to {site} a {status}"))

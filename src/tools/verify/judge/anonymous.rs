@@ -65,7 +65,7 @@ fn let_through(case: &Case, attempt: &Attempt) -> Option<Line> {
 
 pub fn is_open_path(case: &Case, attempt: &Attempt) -> bool {
     let open_paths = case.app.auth.iter().flat_map(|auth| &auth.open_paths).map(|open| (open, ())).collect();
-    matches!(path::choose(&attempt.response.path, &open_paths), Ok(Some(())))
+    path::is_open(&attempt.response.path, &open_paths).is_ok_and(|is_open| is_open)
 }
 
 /// Judges the last request of a visit that began by reaching this Pi.

@@ -80,11 +80,14 @@ fn app(case: &Case, requests: &Requests) -> Line {
     let Some(answer) = attempt.answer() else {
         return case.app_fault(format!("the request arrived, but had no answer: {}", describe(&attempt.response)));
     };
+    if let Some(status @ (401 | 403)) = requests.with_credential.as_ref().and_then(Attempt::app_status) {
+        return app_refuses_credential(case, status);
+    }
     let Some(reason) = &answer.reason else { return app_answered(case, attempt, answer.status) };
     if is_own_login(answer) {
         let unproven = |why| Link::App.line(Grade::Unchecked, format!("unproven: doorstep's login {why}"));
         return case.app_down().unwrap_or_else(|| match requests.with_credential {
-            Some(_) => unproven("refused the credential").advise("Check the credential."),
+            Some(_) => unproven("refused the credential").advise("Check the credential, and auth.users."),
             None => ask_for_credential(unproven("stopped the request")),
         });
     }
@@ -92,6 +95,23 @@ fn app(case: &Case, requests: &Requests) -> Line {
         Some(failure) => case.app_fault(format!("{} ({})", failure.text, case.app.upstream)),
         None if answer.status >= 500 => case.app_fault(format!("doorstep answered {}: {reason}", answer.status)),
         None => Link::App.line(Grade::Unchecked, format!("unproven: doorstep answered {} ({reason})", answer.status)),
+    }
+}
+
+fn app_refuses_credential(case: &Case, status: u16) -> Line {
+    let line =
+        Link::App.line(Grade::Unchecked, format!("unproven: the app itself refuses the credential with {status}"));
+    let line = match &case.app.auth {
+        Some(auth) if !auth.rules.passes_password => line.advise(
+            "It may have a login of its own. If that has the same accounts, set auth.pass_password = true. Otherwise \
+             send doorstep a token in Doorstep-Token, and the app its own Authorization, each with -H.",
+        ),
+        _ => line.advise("Pass a credential that the app accepts too."),
+    };
+    if status == 403 {
+        line.advise("To learn whether it refuses the public name, run:").quote(&case.command("doctor"))
+    } else {
+        line
     }
 }
 

@@ -86,7 +86,7 @@ impl<'a> Case<'a> {
 /// Whether doorstep's own login gave this answer.
 pub fn is_own_login(answer: &Answer) -> bool {
     use Refusal::*;
-    let refusals = [LoginRequired, WrongPassword, WrongToken, TooManyGuesses, AuthDenied];
+    let refusals = [LoginRequired, WrongPassword, WrongToken, TooManyGuesses, UserNotAllowed, AuthDenied];
     refusals.into_iter().any(|refusal| answer.reason.as_deref() == Some(refusal.explanation().reason))
 }
 
