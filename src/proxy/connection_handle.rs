@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::budget::Lease;
@@ -16,7 +16,9 @@ pub const GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shutdown {
-    /// Finish what is in flight, and close.
+    /// Take no new request, and close when the work in flight has ended by itself.
+    Retire,
+    /// Finish what is in flight, and close. Work that is not meant to end gets only the grace.
     Drain,
     /// The same, without the grace, since another connection needs the room.
     Evict,
@@ -26,9 +28,12 @@ pub struct ConnectionHandle {
     pub peer: Peer,
     pub lease: Arc<Lease>,
     pub mailbox: Arc<Mailbox>,
+    /// Kept to be checked again when a client CA is dropped.
+    pub client_certificate: OnceLock<Box<[u8]>>,
     listener: Mutex<Arc<Listener>>,
     /// `listener` has been replaced since the task last took it.
     has_new_listener: AtomicBool,
+    is_retired: AtomicBool,
     is_draining: AtomicBool,
     /// The task has run, or data was waiting for the peer, since the peer was last checked.
     may_have_unacked_data: AtomicBool,
@@ -43,6 +48,8 @@ impl ConnectionHandle {
             mailbox: Arc::default(),
             listener: listener.into(),
             has_new_listener: false.into(),
+            client_certificate: OnceLock::new(),
+            is_retired: false.into(),
             is_draining: false.into(),
             may_have_unacked_data: false.into(),
             is_liveness_check_due: false.into(),
@@ -59,6 +66,7 @@ impl ConnectionHandle {
     }
 
     pub fn set_listener(&self, listener: Arc<Listener>) {
+        self.is_retired.store(listener.retired_since.is_some(), Release);
         *lock(&self.listener) = listener;
         self.has_new_listener.store(true, Release);
         self.mailbox.wake();
@@ -73,8 +81,10 @@ impl ConnectionHandle {
     pub fn shutdown(&self) -> Option<Shutdown> {
         if self.lease.interrupt().reason().is_some() {
             Some(Shutdown::Evict)
+        } else if self.is_draining.load(Acquire) {
+            Some(Shutdown::Drain)
         } else {
-            self.is_draining.load(Acquire).then_some(Shutdown::Drain)
+            self.is_retired.load(Acquire).then_some(Shutdown::Retire)
         }
     }
 

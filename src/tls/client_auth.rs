@@ -52,6 +52,20 @@ impl ClientAuth {
         self.authorities.iter().filter_map(|der| Validity::of(der)).max_by_key(|v| v.not_after).unwrap_or_default()
     }
 
+    /// Whether `next` is a planned change: it wants the same names, and keeps at least one of our CAs.
+    pub fn overlaps(&self, next: &Self) -> bool {
+        self.names == next.names && self.authorities.iter().any(|authority| next.authorities.contains(authority))
+    }
+
+    pub fn loses_an_authority_in(&self, next: &Self) -> bool {
+        self.authorities.iter().any(|authority| !next.authorities.contains(authority))
+    }
+
+    /// Whether this certificate would pass a handshake now, without any intermediates.
+    pub fn accepts(&self, certificate: &[u8]) -> bool {
+        self.verify_client_cert(&certificate.into(), &[], UnixTime::now()).is_ok()
+    }
+
     pub(super) fn verifier(&self) -> Arc<dyn ClientCertVerifier> {
         Arc::new(self.clone())
     }

@@ -96,6 +96,41 @@ async fn a_new_client_ca_ends_old_connections_and_sessions() {
     assert!(gets_in(&rig, &rig.pki.client(Some(&next.issue("a")), "http/1.1")).await);
 }
 
+#[tokio::test]
+async fn overlapping_client_cas_cut_no_work_and_a_dropped_one_brings_no_new_request() {
+    let rig = Rig::start(TLS, "tls.client_ca = 'ca.crt'").await;
+    let (second, third) = (Pki::new(), Pki::new());
+    let open = async |client: &Connector| client.secure(connect(NODE, rig.address).await).await.unwrap();
+    let mut changes = 0;
+    let mut trust = async |authorities: &[&Pki]| {
+        changes += 1;
+        rig.proxy.write("ca.crt", authorities.iter().map(|it| it.ca()).collect::<String>());
+        rig.proxy.await_logs("loaded a new client CA", changes).await;
+    };
+    let old = rig.pki.client(Some(&rig.pki.issue("a")), "http/1.1");
+    let new = rig.pki.client(Some(&second.issue("a")), "http/1.1");
+    let (mut tunnel, mut kept) = (upgrade(open(&old).await).await, open(&old).await);
+    assert_eq!(status_of(&ask(&mut kept, GET).await), 200);
+
+    trust(&[&rig.pki, &second]).await;
+    let mut successor = open(&new).await;
+    let stays_open = |head: String| status_of(&head) == 200 && !head.contains("connection: close");
+    assert!(stays_open(ask(&mut kept, GET).await) && stays_open(ask(&mut successor, GET).await));
+
+    trust(&[&second]).await;
+    assert_closed_silently(&mut kept).await;
+    assert!(!gets_in(&rig, &old).await);
+    assert!(stays_open(ask(&mut successor, GET).await));
+
+    // The tunnel outlasts a second rotation too, but not a change without any overlap.
+    trust(&[&second, &third]).await;
+    trust(&[&third]).await;
+    assert_closed_silently(&mut successor).await;
+    assert_echoes(&mut tunnel, "still here").await;
+    trust(&[&rig.pki]).await;
+    assert_closed_silently(&mut tunnel).await;
+}
+
 async fn a_certificate_is_replaced_under_load(wire: Wire) {
     let rig = Rig::start(wire, "").await;
     let (old, new) = (std::fs::read_to_string(rig.proxy.path("server.crt")).unwrap(), rig.pki.issue("pi.test"));

@@ -101,8 +101,10 @@ impl ListenerRuntime {
         if let Some(identity) = &identity {
             info!(app = app.name, "loaded a new certificate, valid until {}", identity.validity.expiry());
         }
-        if client_auth.is_some() {
-            info!(app = app.name, "loaded a new client CA; open connections are drained");
+        if let Some(new) = &client_auth {
+            let overlaps = tls.client_auth.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.overlaps(new));
+            let effect = if overlaps { "work in flight goes on" } else { "open connections are drained" };
+            info!(app = app.name, "loaded a new client CA; {effect}");
         } else if identity.is_none() {
             return false;
         }

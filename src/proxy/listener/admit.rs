@@ -126,6 +126,9 @@ impl Admitted {
         let Self { socket, permit, direct, since } = *self;
         let stream = Stream::tcp(TcpStream::from_std(socket).ok()?);
         let Secured { stream, proxied } = handshake::run(stream, handle, since).await?;
+        if let Some(certificate) = stream.peer_certificate() {
+            handle.client_certificate.get_or_init(|| certificate.into());
+        }
         handle.listener().stats().arrivals.note(
             handle.peer,
             direct.destination.ip(),

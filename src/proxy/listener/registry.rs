@@ -1,7 +1,8 @@
 //! Every open connection, so that they can be checked, drained and cut.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 use tokio::sync::Notify;
@@ -43,6 +44,26 @@ pub enum ReloadAction {
     Cut,
 }
 
+/// `next`, or a retired copy of it if the connection's CA has been dropped.
+///
+/// `checked` holds the results so far, since Traefik shows one certificate on thousands of connections.
+fn successor(
+    handle: &ConnectionHandle,
+    next: Arc<Listener>,
+    checked: &mut HashMap<(*const Listener, Box<[u8]>), bool>,
+) -> Arc<Listener> {
+    let old = handle.listener();
+    let narrowed = next.client_auth().filter(|new| old.client_auth().is_some_and(|old| old.loses_an_authority_in(new)));
+    let is_trusted = narrowed.is_none_or(|new| {
+        let shown = handle.client_certificate.get();
+        shown.is_some_and(|der| *checked.entry((Arc::as_ptr(&next), der.clone())).or_insert_with(|| new.accepts(der)))
+    });
+    match old.retired_since.or_else(|| (!is_trusted).then(Instant::now)) {
+        Some(since) => next.retired(since),
+        None => next,
+    }
+}
+
 impl Registry {
     /// The task must hold its registration until it ends. A wrapper that did so would double the task's size.
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(
@@ -70,10 +91,10 @@ impl Registry {
         drain_timeout: Duration,
         mut action: impl FnMut(&ConnectionHandle, u64) -> ReloadAction,
     ) -> usize {
-        let (mut draining, mut cut) = (Vec::new(), Vec::new());
+        let (mut draining, mut cut, mut checked) = (Vec::new(), Vec::new(), HashMap::new());
         for (_, Registered { handle, acceptor, task }) in lock(&self.open).iter() {
             match action(handle, *acceptor) {
-                ReloadAction::Continue(listener) => handle.set_listener(listener),
+                ReloadAction::Continue(listener) => handle.set_listener(successor(handle, listener, &mut checked)),
                 ReloadAction::Drain => draining.extend(task.clone().filter(|_| handle.drain())),
                 ReloadAction::Cut => cut.extend(task.clone()),
             }

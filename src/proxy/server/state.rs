@@ -206,6 +206,7 @@ impl ConnectionState {
         let is_http1 = parser == Parser::Http1;
         match self.phase.0 {
             Phase::Busy => None,
+            Phase::Endless if matches!(self.shutdown, Some((Shutdown::Retire, _))) => None,
             Phase::Endless => drained(GRACE),
             Phase::Head if is_http1 && !self.has_unread_body && !self.is_write_blocked => {
                 Some((self.since, Action::Park))

@@ -11,7 +11,7 @@ use tracing::debug;
 use crate::observe::stats::{AppStats, Open};
 use crate::policy::client::Caller;
 use crate::proxy::budget::{Charge, Cost, Direction, cost};
-use crate::proxy::connection_handle::{ConnectionHandle, GRACE};
+use crate::proxy::connection_handle::{ConnectionHandle, GRACE, Shutdown};
 use crate::proxy::in_flight::InFlight;
 use crate::proxy::proxy_header::{self, Ends};
 use crate::proxy::relay::{Pipes, Relay};
@@ -112,7 +112,8 @@ impl Tunnel {
             cost += buffers.times(is_blocked.into());
         }
         self.charge.iter_mut().for_each(|charge| charge.resize(cost));
-        if done.is_pending() && handle.shutdown().is_some() && !(self.is_tcp_mode && relay.has_work_in_flight()) {
+        let is_draining = handle.shutdown() >= Some(Shutdown::Drain);
+        if done.is_pending() && is_draining && !(self.is_tcp_mode && relay.has_work_in_flight()) {
             self.grace.take_if(|_| self.is_tcp_mode && received + sent > 0);
             done = self.grace.get_or_insert_with(|| Box::pin(sleep(GRACE))).as_mut().poll(cx);
         }

@@ -1,6 +1,7 @@
 //! What a connection needs from accept until its requests are routed.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::app::App;
 use crate::observe::stats::AppStats;
@@ -11,6 +12,9 @@ use crate::policy::router::Router;
 use crate::proxy::budget::Share;
 use crate::settings::{Mode, Settings, Timeouts};
 use crate::tls::{ClientAuth, Identity, Protocols, ServerConfigs};
+
+/// How long a retired connection may still bring a request that was on its way. HTTP/2's GOAWAY only asks a peer to stop.
+const RETIREMENT_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Listener {
@@ -28,6 +32,8 @@ pub struct Listener {
     apps: Vec<(Arc<App>, AllowList)>,
     /// `None` for a lone app, which gets every request.
     router: Option<Arc<Router>>,
+    /// Set in the copy for a connection whose CA was dropped.
+    pub retired_since: Option<Instant>,
 }
 
 pub struct ServerTls {
@@ -70,7 +76,16 @@ impl Listener {
             names: apps.iter().map(|app| app.name.clone()).collect(),
             router: (apps.len() > 1).then(|| Arc::new(Router::new(own.clone().map(|app| &app.http)))),
             apps: apps.iter().map(|app| (app.clone(), settings.allow_list(&app.settings, filed))).collect(),
+            retired_since: None,
         }
+    }
+
+    pub fn retired(&self, since: Instant) -> Arc<Self> {
+        Arc::new(Self { retired_since: Some(since), ..self.clone() })
+    }
+
+    pub fn client_auth(&self) -> Option<&ClientAuth> {
+        self.tls.as_ref()?.client_auth.as_ref()
     }
 
     pub fn is_shared(&self) -> bool {
@@ -96,9 +111,10 @@ impl Listener {
 
     /// Chooses the app for a request, and says whether that app allows the peer.
     pub fn route(&self, request: &Inspected<'_>, peer: Peer) -> Result<(&Arc<App>, bool), Refusal> {
-        let Some(router) = &self.router else { return Ok((&self.app, true)) };
+        let is_open = self.retired_since.is_none_or(|since| since.elapsed() < RETIREMENT_GRACE);
+        let Some(router) = &self.router else { return Ok((&self.app, is_open)) };
         let (app, allow) = &self.apps[router.choose(request.host_name(), request.path())?];
-        Ok((app, allow.admit(peer).is_some()))
+        Ok((app, is_open && allow.admit(peer).is_some()))
     }
 
     /// Whether it has an app of this name that allows the peer.
@@ -107,11 +123,11 @@ impl Listener {
     }
 
     /// Whether a connection that was set up under this snapshot would have been set up alike under the next, and still
-    /// finds one of its apps there.
+    /// finds one of its apps there. The client CAs may change, as long as one of them stays.
     pub fn can_become(&self, next: &Self) -> bool {
-        fn terms(listener: &Listener) -> (Mode, bool, Option<Option<&ClientAuth>>) {
-            (listener.mode, listener.proxy_protocol, listener.tls.as_ref().map(|tls| tls.client_auth.as_ref()))
-        }
-        terms(self) == terms(next) && self.names.iter().any(|name| next.names.binary_search(name).is_ok())
+        let terms = |it: &Self| (it.mode, it.proxy_protocol, it.tls.is_some(), it.client_auth().is_some());
+        terms(self) == terms(next)
+            && self.client_auth().zip(next.client_auth()).is_none_or(|(old, new)| old.overlaps(new))
+            && self.names.iter().any(|name| next.names.binary_search(name).is_ok())
     }
 }
