@@ -134,6 +134,14 @@ groups:
           summary: The client CA of {{ $labels.app }} has less than 30 days left
           description: Replace it, and Traefik's certificate with it.
 
+      - alert: DoorstepAgentStuck
+        expr: doorstep_agent_healthy == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The agent on {{ $labels.instance }} is down or failing
+          description: The nodes, the address and the certificates are not kept current. `doorstep doctor` says why.
+
       - alert: DoorstepReloadFailed
         expr: doorstep_last_reload_successful == 0
         for: 10m

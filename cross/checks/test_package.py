@@ -32,7 +32,7 @@ def upgrade(machine):
 def test_a_fresh_install_exposes_nothing(machine):
     machine.install()
     machine.install("kubectl-doorstep")
-    for unit in ("doorstep", "doorstep-nodes"):
+    for unit in ("doorstep", "doorstep-agent", "doorstep-nodes"):
         assert (machine.show("ActiveState", unit), machine.show("UnitFileState", unit)) == ("inactive", "disabled")
         assert machine.sh(f"systemd-analyze verify --man=no {unit}.service").stderr == ""
     assert machine.sh("systemctl start doorstep", check=False).returncode != 0

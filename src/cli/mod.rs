@@ -6,6 +6,7 @@ mod check;
 mod cluster_flags;
 mod doctor;
 mod explain;
+mod join;
 mod manifests;
 mod output;
 mod pair;
@@ -46,6 +47,8 @@ Exit codes: 0 fine, 1 failure or findings, 2 wrong usage or invalid settings.";
 enum Command {
     /// Serve. SIGHUP reloads; SIGTERM and SIGINT drain, and a second one exits at once
     Run(source::SettingsArgs),
+    /// Give the agent its credential, from `kubectl doorstep enroll --token` on stdin
+    Join(join::Args),
     /// Add an app to the settings, with its URL and its login, and reload
     Add(add::Args),
     /// Take an app out of the settings, reload, and print the command that deletes its objects from the cluster
@@ -91,6 +94,7 @@ pub fn main() -> ExitCode {
     raw::hold_hangups(matches.subcommand_name() == Some("run"));
     let as_json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Join(args) => join::run(args),
         Command::Add(args) => add::run(args),
         Command::Remove(args) => remove::run(args),
         Command::Check(args) => check::run(args),

@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::output::{self, CommandError, Exit, Palette};
 use super::running::ControlArgs;
+use crate::control::agent::AgentStatus;
 use crate::control::client as control;
 use crate::control::status::{AppStatus, AuthStatus, ClientCertificate, Counts, LastVisit, RefusedPeer, Status};
 use crate::text::{self, printable, rough_duration};
@@ -101,6 +102,7 @@ fn render(status: &Status) -> String {
         page.row("allow_file", &format!("{}, {} in force", file.path, text::counted(file.entries as u64, "network")));
         page.problem("", file.problem.as_deref().unwrap_or_default());
     }
+    status.agent.iter().for_each(|agent| render_agent(&mut page, agent));
     if !status.metrics_listeners.is_empty() {
         page.row("metrics", &text::list(&status.metrics_listeners));
     }
@@ -111,6 +113,7 @@ fn render(status: &Status) -> String {
         render_in_full(&mut page, status);
     }
     if status.apps.iter().any(needs_doctor)
+        || status.agent.as_ref().is_some_and(|agent| !agent.problems.is_empty())
         || status.shared_listeners.iter().any(|listener| !listener.refused_peers.is_empty())
     {
         page.text += "\n`doorstep doctor` says what to do about this.\n";
@@ -197,6 +200,15 @@ fn render_in_full(page: &mut StatusPage, status: &Status) {
         page.text += &format!("\n{} ({})\n", page.palette.heading(&printable(&app.name)), printable(&app.mode));
         render_app(page, app, sharing.contains(&app.name));
     }
+}
+
+fn render_agent(page: &mut StatusPage, agent: &AgentStatus) {
+    if agent.problems.is_empty() {
+        page.row("agent", if agent.is_healthy { "up to date with the cluster" } else { "waiting for the API server" });
+    }
+    page.problem("agent", &agent.problems.join("\n"));
+    agent.token_expires.iter().for_each(|&expires| page.row("  its token", &expiry(expires)));
+    agent.rotation.iter().for_each(|step| page.row("  rotation", step));
 }
 
 fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {

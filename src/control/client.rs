@@ -38,7 +38,7 @@ pub fn arrivals(path: &Path, mark: &str) -> io::Result<Option<Vec<Arrival>>> {
     request(path, &format!("arrivals {mark}"), SHORT_TIMEOUT)
 }
 
-fn request<T: DeserializeOwned>(path: &Path, command: &str, timeout: Duration) -> io::Result<T> {
+pub(super) fn request<T: DeserializeOwned>(path: &Path, command: &str, timeout: Duration) -> io::Result<T> {
     let mut socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
     // The write timeout also bounds a connect to a stopped process whose queue is full.
     socket.set_write_timeout(Some(timeout))?;

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::AgentStatus;
 use crate::notice::Notice;
 
 // A command may be newer than the proxy that it asks, so a missing field takes its default.
@@ -25,6 +26,8 @@ pub struct Status {
     pub reloads: Reloads,
     pub allow_file: Option<AllowFileStatus>,
     pub logins: LoginsStatus,
+    /// `None` without `agent_socket`.
+    pub agent: Option<AgentStatus>,
     pub metrics_listeners: Vec<SocketAddr>,
     pub log_lines_dropped: u64,
     pub apps: Vec<AppStatus>,

@@ -65,7 +65,7 @@ impl Scrape {
     fn families(&self) -> Vec<(&'static str, MetricType, &'static str, Samples<'_>)> {
         let status = &self.status;
         let one = |value: u64| vec![(Vec::new(), value)];
-        let of_file = |value: Option<u64>| value.map(one).unwrap_or_default();
+        let if_any = |value: Option<u64>| value.map(one).unwrap_or_default();
         let file = status.allow_file.as_ref();
         let reloads = [("success", status.reloads.succeeded), ("failure", status.reloads.failed)];
         vec![
@@ -84,9 +84,13 @@ impl Scrape {
             ("reloads", Counter, "Reloads, by result.", reloads.map(|(name, n)| (vec![("result", name)], n)).to_vec()),
             ("last_reload_successful", Gauge, "0 if the latest reload failed.",
                 one(status.reloads.last_error.is_none().into())),
-            ("allow_file_entries", Gauge, "Entries in force from allow_file.", of_file(file.map(|f| f.entries as u64))),
+            ("allow_file_entries", Gauge, "Entries in force from allow_file.", if_any(file.map(|f| f.entries as u64))),
             ("allow_file_valid", Gauge, "0 if allow_file is missing or broken.",
-                of_file(file.map(|file| file.problem.is_none().into()))),
+                if_any(file.map(|file| file.problem.is_none().into()))),
+            ("agent_healthy", Gauge, "0 if the agent does not answer, or one of its tasks fails.",
+                if_any(status.agent.as_ref().map(|agent| agent.is_healthy.into()))),
+            ("agent_token_expiry_timestamp_seconds", Gauge, "When the agent's token expires.",
+                if_any(status.agent.as_ref().and_then(|agent| agent.token_expires))),
             ("log_lines_dropped", Counter, "Lines lost while the log was blocked.", one(status.log_lines_dropped)),
             ("listeners_waiting", Gauge, "Entries of listen that are not being served.",
                 self.by_app(|app| Some(app.waiting.len() as u64))),

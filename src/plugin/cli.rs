@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::access::Access;
-use super::{audit, cutover, import, nodes, policy};
+use super::{agent, audit, cutover, enroll, import, nodes, policy};
 
 pub const BINARY: &str = "kubectl-doorstep";
 
-/// The cluster's side of moving an app to a Pi behind doorstep. Never writes to the cluster.
+/// The cluster's side of moving an app to a Pi behind doorstep. Only `agent` changes objects in the cluster.
 #[derive(Parser)]
 #[command(name = BINARY, bin_name = "kubectl doorstep", display_name = BINARY, max_term_width = 110)]
 #[command(version, propagate_version = true)]
@@ -23,6 +23,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Print the objects that let a Pi keep its nodes, address and certificates current, or the token for `doorstep join`
+    Enroll(enroll::Args),
+    /// Run on the Pi as doorstep-agent.service, and keep those current
+    Agent(agent::Args),
     /// Print the nodes' addresses for doorstep's allow_file, or keep that file current
     Nodes(nodes::Args),
     /// Find broken endpoints, GitOps leftovers and needlessly open ports, and print their remedies

@@ -1,11 +1,13 @@
-//! The `kubectl doorstep` plugin. It reads from a cluster and prints; it never writes to one.
+//! The `kubectl doorstep` plugin. It reads from a cluster and prints. Only the agent changes an object.
 
 mod access;
+mod agent;
 mod api;
 mod audit;
 mod cli;
 mod cutover;
 mod data_owners;
+mod enroll;
 mod gitops;
 mod import;
 mod live_routes;
@@ -17,6 +19,7 @@ mod output;
 mod policy;
 mod routes;
 mod shell;
+mod token;
 mod workload;
 
 use std::process::ExitCode;
@@ -40,6 +43,8 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { access, command }: Cli) -> Result<Conclusion, Error> {
     match command {
+        Command::Enroll(args) => block_on(enroll::run(&access, &args))?,
+        Command::Agent(args) => block_on(agent::run(&access, &args))?,
         Command::Nodes(args) => block_on(nodes::run(&access, &args))?,
         Command::Audit(args) => return block_on(audit::run(&access, &args)),
         Command::Import(args) => return block_on(import::run(&access, &args)),

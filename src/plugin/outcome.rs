@@ -8,6 +8,13 @@ pub enum Error {
     Failed(String),
 }
 
+impl Error {
+    pub fn into_message(self) -> String {
+        let (Self::Usage(message) | Self::Failed(message)) = self;
+        message
+    }
+}
+
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Conclusion {

@@ -71,6 +71,11 @@ pub struct Timeouts {
 }
 
 impl AppSettings {
+    /// Whether the agent keeps the address in the app's EndpointSlice.
+    pub fn is_address_followed(&self) -> bool {
+        self.cluster.followed_interface(&self.listen).is_some()
+    }
+
     /// A key that has an error gets a placeholder, so that conflicts with other apps are found in the same run.
     pub(super) fn read(reader: &mut Reader, name: String, has_shared_list: bool, files: Files) -> Self {
         require(reader, &keys::LISTEN, "eth0:9119");

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use super::address::Listen;
 use super::cluster_values::{Reference, RouteApi};
 use super::key::{Key, KeySpec};
 use super::keys;
 use super::reader::Reader;
+use crate::kube_objects::agent::ANY_INTERFACE;
 use crate::kube_objects::names::{DEFAULT_SECRET, SERVER_NAME};
 use crate::sys::interfaces;
 
@@ -16,6 +18,8 @@ pub struct ClusterSettings {
     pub route: RouteApi,
     pub device: Option<String>,
     pub namespace: Option<String>,
+    /// Empty without an agent.
+    pub agent_namespaces: Vec<String>,
     pub name: Option<String>,
     pub address: Option<IpAddr>,
     pub port: Option<u16>,
@@ -108,6 +112,7 @@ impl ClusterSettings {
             route = CLUSTER_ROUTE,
             device = CLUSTER_DEVICE,
             namespace = CLUSTER_NAMESPACE,
+            agent_namespaces = CLUSTER_AGENT_NAMESPACES,
             name = CLUSTER_NAME,
             address = CLUSTER_ADDRESS,
             port = CLUSTER_PORT,
@@ -174,6 +179,17 @@ impl ClusterSettings {
     /// The address that the cluster calls to reach this machine, if the settings state it.
     pub fn address_of_this_pi(&self) -> Option<IpAddr> {
         if self.is_on_standby() { self.standby } else { self.address }
+    }
+
+    /// The interface whose address the agent keeps in the EndpointSlice, and the port there. `None` without an agent,
+    /// and where the settings fix the address.
+    pub fn followed_interface<'a>(&self, listen: &'a [Listen]) -> Option<(&'a str, u16)> {
+        let is_fixed = self.address.is_some() || self.external_name.is_some() || self.standby.is_some();
+        listen.iter().filter(|_| !is_fixed && !self.agent_namespaces.is_empty()).find_map(|listen| match listen {
+            Listen::Interface { name, port } if name != "lo" => Some((name.as_str(), *port)),
+            Listen::Address(own) if own.ip().is_unspecified() => Some((ANY_INTERFACE, own.port())),
+            _ => None,
+        })
     }
 
     pub fn server_name(&self) -> &str {

@@ -23,6 +23,7 @@ pub const PORT: ValueType<u16> = of(Count, "PORT", |input| one(input, port), |po
 pub const TOKEN: ValueType<String> = of(Text, "NAME", |input| one(input, token), text);
 pub const OBJECT: ValueType<Reference> = of(Text, "NAME", |input| one(input, Reference::object), text);
 
+pub const LABELS: ValueType<Vec<String>> = of(List, "NAME", |input| list(input, label), |all| texts(all));
 pub const TOKENS: ValueType<Vec<String>> = of(List, "NAME", |input| list(input, token), |all| texts(all));
 pub const DNS_TARGETS: ValueType<Vec<String>> = of(List, "HOST|IP", |input| list(input, target), |all| texts(all));
 pub const PROTOCOLS: ValueType<Vec<String>> = of(List, "PROTOCOL", |input| list(input, protocol), |all| texts(all));

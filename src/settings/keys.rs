@@ -52,6 +52,8 @@ keys! {
         "Unix socket for status, reload and health").or("none");
     STATE_DIR: PathBuf = key("state_dir", Top, FOLDER,
         "Where sign-ins are kept over a restart [default: systemd's StateDirectory]").or("none");
+    AGENT_SOCKET: PathBuf = key("agent_socket", Top, SOCKET_PATH,
+        "The agent's socket, so that status, doctor and the metrics report on it").or("none");
     METRICS_LISTEN: Vec<Listen> = key("metrics_listen", Top, LISTENERS,
         "Where to serve /metrics and /healthz").or("none");
     LOG_FORMAT: LogFormat = key("log_format", Top, keyword("FORMAT"),
@@ -142,6 +144,8 @@ keys! {
         "A name that no other Pi has; it labels the objects, so that stale ones can be pruned").or("none");
     CLUSTER_NAMESPACE: String = key("cluster.namespace", App, cluster::LABEL,
         "The objects' namespace [default: left to kubectl or Kustomize]").or("none");
+    CLUSTER_AGENT_NAMESPACES: Vec<String> = key("cluster.agent_namespaces", App, cluster::LABELS,
+        "The namespaces in which the agent keeps the Pi's address and Traefik's Secret").or("none");
     CLUSTER_NAME: String = key("cluster.name", App, cluster::SERVICE_NAME,
         "The objects' name [default: APP-doorstep]").or("none").own();
     CLUSTER_ADDRESS: IpAddr = key("cluster.address", App, cluster::IP_ADDRESS,

@@ -88,6 +88,7 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
         drain_timeout: reader.get(&keys::DRAIN_TIMEOUT).unwrap_or_default(),
         control_socket: reader.get(&keys::CONTROL_SOCKET).or(service_socket),
         state_dir: reader.get(&keys::STATE_DIR).or(sources.service_state().filter(|_| !table.is_set(&keys::STATE_DIR))),
+        agent_socket: reader.get(&keys::AGENT_SOCKET),
         metrics_listen: reader.get(&keys::METRICS_LISTEN).unwrap_or_default(),
         log_format: reader.get(&keys::LOG_FORMAT).unwrap_or_default(),
         log_level: reader.get(&keys::LOG_LEVEL).unwrap_or(LevelFilter::INFO),

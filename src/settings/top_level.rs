@@ -32,6 +32,7 @@ pub struct Settings {
     pub control_socket: Option<PathBuf>,
     /// Without it, sessions end at a restart.
     pub state_dir: Option<PathBuf>,
+    pub agent_socket: Option<PathBuf>,
     pub metrics_listen: Vec<Listen>,
     pub log_format: LogFormat,
     pub log_level: LevelFilter,

@@ -4,6 +4,7 @@ pub mod add;
 pub mod command;
 pub mod doctor;
 mod folder;
+pub mod join;
 pub mod manifests;
 pub mod pair;
 pub mod remove;

@@ -28,6 +28,7 @@ def scrape(lab):
     (lab.pi.home / "users").write_text("# nobody yet\n")
     settings = f"""
         allow_file = "nodes"
+        agent_socket = "stopped.sock"
         metrics_listen = "eth0:9120"
         [apps.plain]
         listen = "eth0:8001"
@@ -89,13 +90,13 @@ def test_every_metric_and_label_value_in_a_rule_is_exported(scrape):
 
 
 def test_the_rules_fire_on_what_the_proxy_exports(scrape, tmp_path):
-    """The scrape, held for two hours: only the two-day certificate, which is also the CA, may raise an alert."""
+    """The scrape, held for two hours: only the stopped agent and the two-day certificate and CA raise an alert."""
     samples = [line.rsplit(" ", 1) for line in scrape.splitlines() if not line.startswith("#")]
     # promtool's clock starts at 0.
     held = [(series, 2 * 86400 if re.search("expiry.*mutual", series) else value) for series, value in samples]
     firing = [
         {"labels": f'{{alertname="{name}"}}', "value": 1}
-        for name in ("DoorstepCertificateExpiring", "DoorstepClientCAExpiring")
+        for name in ("DoorstepAgentStuck", "DoorstepCertificateExpiring", "DoorstepClientCAExpiring")
     ]
     test = {
         "interval": "1m",

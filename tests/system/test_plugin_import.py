@@ -159,6 +159,8 @@ class Guide:
         self.sections = {}
         for section in text.split("\n## ")[1:]:
             title = section.split("\n")[0]
+            if title.startswith("Join"):  # on_demand/test_agent.py takes that way.
+                continue
             lines = self.sections.setdefault(title if "Afterwards" in [title, *self.sections] else "move", [])
             for block in re.findall(r"^```sh\n(.*?)^```", section, re.M | re.S):
                 on_pi = block.startswith("# On the Pi")

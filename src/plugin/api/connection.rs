@@ -32,13 +32,16 @@ pub struct ApiConnection {
 
 impl ApiConnection {
     pub async fn open(access: &Access) -> Result<Self, Error> {
-        let mut config = config::load(access).await?;
+        Self::new(config::load(access).await?, access.request_timeout)
+    }
+
+    pub fn new(mut config: kube::Config, timeout: Duration) -> Result<Self, Error> {
         // kube's own retries would hide a 503 behind our timeout.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = self_signed::client(config)
             .map_err(|error| Error::Failed(format!("cannot set up the connection to {server}: {error}")))?;
-        Ok(Self { client, server, timeout: access.request_timeout })
+        Ok(Self { client, server, timeout })
     }
 
     /// Makes a request within the timeout, and again while the server asks us to slow down.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kube::runtime::watcher;
+
 use crate::plugin::Error;
 use crate::sys::resolver;
 
@@ -37,6 +39,15 @@ impl ApiError {
                 let advice = if cause.starts_with("failed to lookup address") { resolver::advice() } else { "" };
                 Self::Failed(format!("cannot reach {server}: {cause}{advice}"))
             }
+        }
+    }
+
+    pub fn of_watch(error: watcher::Error, server: &str) -> Self {
+        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+        match error {
+            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => Self::new(cause, server),
+            WatchError(status) => Self::new(kube::Error::Api(status), server),
+            other => Self::Failed(other.to_string()),
         }
     }
 

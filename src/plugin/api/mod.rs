@@ -1,4 +1,4 @@
-//! Reading from the API server. Every request is a GET, and has a deadline.
+//! Requests to the API server. Each has a deadline, and [`Cluster`] only reads.
 
 mod config;
 mod connection;
@@ -11,6 +11,7 @@ use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use serde::de::DeserializeOwned;
 
+pub use config::load as load_config;
 pub use connection::ApiConnection;
 pub use discovery::Resource;
 pub use error::ApiError;

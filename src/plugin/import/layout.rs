@@ -66,7 +66,8 @@ impl Layout {
         let (mut toml, mut ports) = (String::new(), BTreeSet::new());
         for mut app in apps {
             let existing = Draft::new(&file, &app.name).map_err(unusable)?;
-            if existing.others.is_empty() {
+            // `doorstep join` writes shared keys before there is any app.
+            if existing.others.is_empty() && !existing.outline.provides(&CLUSTER_DEVICE) {
                 return Err(Error::Usage(format!("{} has no app yet, so leave out --config", path.display())));
             }
             let listeners = || existing.others.iter().flat_map(|other| &other.listen);

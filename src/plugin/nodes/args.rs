@@ -37,7 +37,7 @@ impl Args {
         let Some(path) = &self.write else {
             return self.output.report(&list.to_json(), || list.to_allow_file());
         };
-        let changed = file::replace(path, &list.to_allow_file())
+        let changed = file::replace(path, &list.to_allow_file(), 0o644)
             .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
         if changed {
             output::log(&format!("wrote the addresses of {} to {}", output::count(list.len(), "node"), path.display()));

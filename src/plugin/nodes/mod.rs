@@ -1,7 +1,7 @@
 //! `kubectl doorstep nodes`: the addresses that the cluster's traffic comes from.
 
 mod args;
-mod file;
+pub mod file;
 mod list;
 mod rbac;
 mod watch;

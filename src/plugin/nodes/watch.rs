@@ -72,7 +72,7 @@ impl Follower<'_> {
         let mut list = NodeList::new(self.args.pod_cidrs);
         let mut listed = false;
         while let Ok(Some(event)) = timeout(RELIST_AFTER, events.next()).await {
-            match event.map_err(|error| self.explain(error))? {
+            match event.map_err(|error| refused(ApiError::of_watch(error, &self.connection.server), "watch"))? {
                 // A part of the list must not be published: it would shut out the other nodes.
                 Event::Init => (list, listed) = (NodeList::new(self.args.pod_cidrs), false),
                 Event::InitDone => listed = true,
@@ -100,15 +100,5 @@ impl Follower<'_> {
         }
         self.published = Some(list.clone());
         Ok(())
-    }
-
-    fn explain(&self, error: watcher::Error) -> Error {
-        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-        let cause = match error {
-            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => cause,
-            WatchError(status) => kube::Error::Api(status),
-            other => return Error::Failed(other.to_string()),
-        };
-        refused(ApiError::new(cause, &self.connection.server), "watch")
     }
 }

@@ -32,7 +32,7 @@ impl AddressChanges {
                 (&old.target, new, current.contains(&old.target))
             {
                 let advice =
-                    "the cluster's EndpointSlice is stale; apply only the slice from `doorstep manifests` again";
+                    "the cluster's EndpointSlice is stale; without the agent, apply only the slice from `doorstep manifests` again";
                 warn!(app = describe(&old.owner), "{} moved from {was} to {is}, so {advice}", old.listen);
                 former.push((old.owner.clone(), was.ip()));
             }

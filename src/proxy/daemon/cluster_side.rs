@@ -23,6 +23,7 @@ pub fn add_to(apps: &mut [AppStatus], settings: &Settings, served: &[ListenerRun
         status.last_arrival =
             seen.arrival.map(|(at, address)| LastArrival { address, seconds_ago: at.elapsed().as_secs() });
         status.cluster_address = best_known(app.cluster.address_of_this_pi(), seen)
+            .filter(|_| !app.is_address_followed())
             .and_then(|(address, source)| Some(ClusterAddress { address, source, is_missing: !is_own(address)? }));
         if let Some(tls) = status.tls.as_mut().filter(|tls| tls.client_ca_expires.is_some()) {
             tls.client_certificate = seen.client_certificate.map(|(at, peer, validity)| ClientCertificate {

@@ -84,7 +84,7 @@ async fn answer(
     Ok(match command::ask_for_report(commands).await {
         None => plain_text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
         Some(report) => {
-            let mut response = plain_text(StatusCode::OK, report.into_metrics());
+            let mut response = plain_text(StatusCode::OK, report.into_metrics().await);
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(metrics::CONTENT_TYPE));
             response
         }

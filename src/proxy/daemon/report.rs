@@ -1,6 +1,7 @@
 //! What the daemon says of itself, for `status` and the metrics.
 
-use std::sync::Arc;
+use std::io::ErrorKind;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -8,6 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::followed::READ_LIMIT;
 use super::lane::Lane;
+use crate::control::agent::{self, AgentStatus};
 use crate::control::status::Status;
 use crate::notice::as_lines;
 use crate::observe::metrics;
@@ -69,9 +71,11 @@ pub struct DaemonReport {
 impl DaemonReport {
     /// Tries each app, and reads the settings again.
     pub async fn into_status(mut self, limits: &StatusLimits) -> Status {
+        let agent = ask_agent(self.settings.clone());
         let compare = move || text::with_pipe_limit(READ_LIMIT, || changed_keys(&self.sources, &self.settings));
-        let (probed, compared) =
-            tokio::join!(limits.probe_all(self.apps), timeout(SETTINGS_TIME, limits.settings.run(compare)));
+        let (probed, compared, agent) =
+            tokio::join!(limits.probe_all(self.apps), timeout(SETTINGS_TIME, limits.settings.run(compare)), agent);
+        self.status.agent = agent;
         for (app, probed) in self.status.apps.iter_mut().zip(probed) {
             app.upstream_up = probed.is_ok();
             app.upstream_untried = probed.as_ref().is_err_and(|failure| failure.cause == Cause::Overloaded);
@@ -89,9 +93,19 @@ impl DaemonReport {
         self.status
     }
 
-    pub fn into_metrics(self) -> String {
+    pub async fn into_metrics(mut self) -> String {
+        self.status.agent = ask_agent(self.settings).await;
         metrics::render(self.status, self.apps.iter().map(|app| app.stats.latency.clone()).collect())
     }
+}
+
+async fn ask_agent(settings: Arc<Settings>) -> Option<AgentStatus> {
+    static LANE: LazyLock<Lane> = LazyLock::new(|| Lane::new("agent_status", 1));
+    let socket = settings.agent_socket.as_ref()?;
+    let own = socket.clone();
+    let asked = timeout(agent::STATUS_TIMEOUT, LANE.run(move || agent::status(&own))).await;
+    let status = asked.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).flatten();
+    Some(status.unwrap_or_else(|error| AgentStatus::unreachable(socket, &error)))
 }
 
 /// A pipe, as from `--config <(...)`, cannot be read twice.

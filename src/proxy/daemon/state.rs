@@ -125,6 +125,7 @@ impl Daemon {
                 problem: self.allow_file.problem().map(|fault| fault.to_string()),
             }),
             logins: self.logins.accounts_status(),
+            agent: None,
             metrics_listeners,
             log_lines_dropped: self.log.dropped_lines(),
             apps,

@@ -10,6 +10,7 @@ use http::StatusCode;
 use super::access::Access;
 use super::known_apps::KnownApp;
 use super::response::ProbeResponse;
+use crate::control::agent::AgentStatus;
 use crate::control::status::Status;
 use crate::policy::host::Site;
 use crate::policy::login::entries::{Entry, Kind};
@@ -22,7 +23,10 @@ pub struct Machine {
     pub now: SystemTime,
     /// When the settings file was last changed.
     pub settings_changed: Option<SystemTime>,
+    pub host_name: String,
     pub proxy: Proxy,
+    /// `None` without `agent_socket`.
+    pub agent: Option<std::io::Result<AgentStatus>>,
     /// Every listening TCP socket, or why they could not be listed.
     pub sockets: Result<Vec<Socket>, String>,
     /// The names of the interfaces that have an address.

@@ -12,6 +12,7 @@ pub type Line = report::Line<Check>;
 pub enum Check {
     ProxyRunning,
     Clock,
+    Agent,
     AllowFile,
     ListenAddress,
     ClusterAddress,

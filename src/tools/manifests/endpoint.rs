@@ -1,6 +1,6 @@
 //! The one address and port at which the cluster reaches an app.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::findings::Findings;
 use crate::policy::peers::AllowList;
@@ -12,6 +12,11 @@ use crate::text::{self, Fault};
 pub enum Host {
     Address(IpAddr),
     Name(String),
+    /// The agent fills in this interface's address.
+    Followed {
+        interface: String,
+        is_ipv4: bool,
+    },
 }
 
 pub struct Endpoint {
@@ -43,6 +48,11 @@ pub fn choose(
 ) -> Result<Endpoint, Fault> {
     if let Some(name) = &cluster.external_name {
         return Ok(Endpoint { host: Host::Name(name.clone()), port: port_at(None, app, cluster)? });
+    }
+    if let Some((interface, port)) = cluster.followed_interface(&app.listen) {
+        let is_ipv4 = peers.refuse_family_of(Ipv4Addr::UNSPECIFIED.into()).is_none();
+        let host = Host::Followed { interface: interface.to_owned(), is_ipv4 };
+        return Ok(Endpoint { host, port: cluster.port.unwrap_or(port) });
     }
     let address = match cluster.address {
         Some(address) => {

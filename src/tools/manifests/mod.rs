@@ -112,7 +112,7 @@ pub fn clash_with_others(settings: &Settings, app: &AppSettings) -> Option<Fault
 pub fn slice_address(settings: &Settings, app: &AppSettings) -> Option<IpAddr> {
     match endpoint::choose(app, &peers(settings)(app), &app.cluster, &mut Findings::default()).ok()?.host {
         endpoint::Host::Address(address) => Some(address),
-        endpoint::Host::Name(_) => None,
+        endpoint::Host::Name(_) | endpoint::Host::Followed { .. } => None,
     }
 }
 

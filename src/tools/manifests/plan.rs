@@ -9,6 +9,7 @@ use super::{fit, limits, paths, standby};
 use crate::kube_objects::document::Metadata;
 use crate::kube_objects::names::{self, DEVICE_LABEL, INSTANCE_LABEL, PRODUCT_LABEL};
 use crate::settings::{AppSettings, ClusterSettings, Login};
+use crate::text;
 
 pub struct AppPlan<'a> {
     pub app: &'a AppSettings,
@@ -46,6 +47,25 @@ pub fn object_name(app: &AppSettings, cluster: &ClusterSettings) -> String {
     cluster.name.clone().unwrap_or_else(|| format!("{}-doorstep", app.name.to_ascii_lowercase().replace('_', "-")))
 }
 
+/// Elsewhere, or without the device's label, the agent could give the route neither an address nor a Secret.
+fn check_enrollment(app: &AppSettings, cluster: &ClusterSettings, findings: &mut Findings) {
+    let enrolled = &cluster.agent_namespaces;
+    if enrolled.is_empty() {
+        return;
+    }
+    if !cluster.namespace.as_ref().is_some_and(|namespace| enrolled.contains(namespace)) {
+        let namespace = cluster.namespace.as_deref().unwrap_or("not set");
+        findings.reject(
+            format!("the app's namespace is {namespace}, but this Pi is enrolled only in {}", text::list(enrolled)),
+            "set cluster.namespace to one of those, or run both `kubectl doorstep enroll` commands with another -n",
+        );
+    }
+    if cluster.device.is_none() && cluster.followed_interface(&app.listen).is_some() {
+        let remedy = "set that key to the enrolled name; a second route from --name needs --address";
+        findings.reject("the agent finds its slices by cluster.device, which this route lacks", remedy);
+    }
+}
+
 impl<'a> AppPlan<'a> {
     /// `None` after an error was recorded.
     pub fn new(
@@ -71,6 +91,7 @@ impl<'a> AppPlan<'a> {
         limits::check_shared_connection(kind, app, siblings, findings);
         paths::check(kind, app, &cluster, siblings, findings);
         standby::check(app, &cluster, &name, findings);
+        check_enrollment(app, &cluster, findings);
         let endpoint = endpoint.ok().filter(|_| findings.errors.is_empty())?;
         Some(Self { app, cluster, name, endpoint, frontend, kind })
     }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::endpoint::Host;
 use super::plan::{AppPlan, Pi};
 use super::transport;
+use crate::kube_objects::agent::INTERFACE_ANNOTATION;
 use crate::kube_objects::document::{Document, Metadata, Spec};
 use crate::settings::{Reference, RouteApi};
 
@@ -36,7 +37,8 @@ struct NamedPort {
 struct Slice {
     address_type: &'static str,
     ports: [NamedPort; 1],
-    endpoints: [SliceEndpoint; 1],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoints: Option<[SliceEndpoint; 1]>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +76,8 @@ pub fn documents(plan: &AppPlan) -> Vec<Document> {
                 metadata.labels.insert(SERVICE_NAME_LABEL, pi.service);
                 vec![service(metadata, Some(&address.to_string()))]
             }
-            Host::Address(address) => vec![service(metadata, None), slice(plan, address, ports)],
+            Host::Address(address) => vec![service(metadata, None), slice(plan, address.is_ipv4(), ports)],
+            Host::Followed { is_ipv4, .. } => vec![service(metadata, None), slice(plan, is_ipv4, ports)],
         }
     };
     plan.pis().into_iter().flat_map(of_pi).collect()
@@ -93,15 +96,17 @@ fn service_metadata(plan: &AppPlan, pi: &Pi) -> Metadata {
     metadata
 }
 
-fn slice(plan: &AppPlan, address: IpAddr, ports: [NamedPort; 1]) -> Document {
+fn slice(plan: &AppPlan, is_ipv4: bool, ports: [NamedPort; 1]) -> Document {
     let mut metadata = plan.metadata();
     metadata.labels.insert(SERVICE_NAME_LABEL, plan.name.clone());
     metadata.labels.insert("endpointslice.kubernetes.io/managed-by", "doorstep".into());
     let conditions = Conditions { ready: true, serving: true, terminating: false };
-    let slice = Slice {
-        address_type: if address.is_ipv4() { "IPv4" } else { "IPv6" },
-        ports,
-        endpoints: [SliceEndpoint { addresses: [address], conditions }],
-    };
+    let mut slice = Slice { address_type: if is_ipv4 { "IPv4" } else { "IPv6" }, ports, endpoints: None };
+    match &plan.endpoint.host {
+        Host::Address(address) => slice.endpoints = Some([SliceEndpoint { addresses: [*address], conditions }]),
+        // With the field in the manifests, a GitOps tool would undo the agent's change.
+        Host::Followed { interface, .. } => _ = metadata.annotations.insert(INTERFACE_ANNOTATION, interface.clone()),
+        Host::Name(_) => {}
+    }
     Document::new("discovery.k8s.io/v1", "EndpointSlice", metadata, slice)
 }

@@ -1,6 +1,6 @@
 //! A private CA, a certificate for the Pi and one for Traefik.
 
-mod authority;
+pub mod authority;
 pub mod secrets;
 
 use std::path::Path;

@@ -25,7 +25,7 @@ pub use self::processes::listening;
 use self::request::PROBE_TIMEOUT;
 use super::facts::{AppFacts, LoginFile, Machine, Probe, Protocol, Proxy, Reachability, TlsFacts};
 use super::known_apps;
-use crate::control::client as control;
+use crate::control::{agent, client as control};
 use crate::policy::login::entries::Kind;
 use crate::policy::peers::AllowList;
 use crate::policy::sites::Sites;
@@ -43,7 +43,9 @@ pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> i
     let mut machine = Machine {
         now: SystemTime::now(),
         settings_changed: settings.file.as_ref().and_then(|file| fs::metadata(file).ok()?.modified().ok()),
+        host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         proxy: ask_proxy(socket),
+        agent: settings.agent_socket.as_deref().map(agent::status),
         sockets: processes::listening().map_err(|error| format!("cannot read the socket tables in /proc: {error}")),
         interfaces: (interfaces.as_ref().map_err(String::clone))
             .map(|found| found.names().into_iter().map(String::from).collect()),

@@ -11,8 +11,11 @@ use crate::tools::doctor::line::{Check, Line};
 
 const CHECK: Check = Check::ClusterAddress;
 
-/// `None` for an app that no other machine can call.
+/// `None` for an app that no other machine can call, and for one whose address the agent keeps.
 pub fn line(case: &Case) -> Option<Line> {
+    if case.app.is_address_followed() && case.settings.agent_socket.is_some() {
+        return None;
+    }
     if let Some((stated, is_own)) = &case.facts.cluster_address {
         return Some(of_stated(case, *stated, is_own));
     }

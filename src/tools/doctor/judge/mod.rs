@@ -1,5 +1,6 @@
 //! The checks, which turn facts into the lines of the report. Nothing here reads a socket, a file or the clock.
 
+mod agent;
 mod auth;
 mod case;
 mod client_certificate;
@@ -26,6 +27,7 @@ use crate::settings::{Listen, Mode, Settings};
 
 pub fn all(settings: &Settings, machine: &Machine, apps: &[AppFacts]) -> Vec<Line> {
     let mut lines = machine::lines(settings, machine, apps);
+    lines.extend(agent::line(settings, machine));
     lines.extend(machine.metrics.iter().flat_map(|entry| listen::lines(entry, machine, None)));
     let cases: Vec<_> =
         settings.apps.iter().zip(apps).map(|(app, facts)| Case { settings, machine, app, facts }).collect();

@@ -1,0 +1,23 @@
+//! The names that `enroll`, the agent, `join` and `manifests` must agree on.
+
+/// On every object from `enroll`, with the device's name. Pruning goes by another label, and so leaves them alone.
+pub const AGENT_LABEL: &str = "doorstep.internal/agent";
+/// On an EndpointSlice whose address the agent keeps: the interface that has the address.
+pub const INTERFACE_ANNOTATION: &str = "doorstep.internal/interface";
+/// The value of that annotation for an app that listens on a wildcard address.
+pub const ANY_INTERFACE: &str = "*";
+
+/// The name of the service account, its roles, and the Secret for Traefik.
+pub fn object_name(device: &str) -> String {
+    format!("doorstep-agent-{device}")
+}
+
+/// The empty Secret to which every token is bound. Deleting it revokes them.
+pub fn anchor_name(device: &str) -> String {
+    format!("doorstep-anchor-{device}")
+}
+
+/// The empty EndpointSlice on which the agent tries the admission policies, before any app has a slice.
+pub fn probe_name(device: &str) -> String {
+    format!("doorstep-probe-{device}")
+}
