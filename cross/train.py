@@ -106,14 +106,15 @@ def train(doorstep: Sequence[str], folder: Path) -> None:
     with running(doorstep, folder, ports):
         plain, secure = f"http://{LOOPBACK}:{ports['plain']}/", f"https://{LOOPBACK}:{ports['tls']}/"
         h2load(plain, 16_000, "--h1", "-c16")
-        h2load(secure, 6000, "--h1", "-c16")
-        h2load(secure, 6000, "-c16")
-        h2load(secure, 8000, "-c1", "-m32")
+        h2load(secure, 12_000, "--h1", "-c16")
+        h2load(secure, 6000, "--npn-list=h2", "-c1", "-m32")
         credentials = (f"-H{name}: {value}" for name, value in log_in(ports["login"]).items())
         h2load(f"http://{LOOPBACK}:{ports['login']}/", 12_000, "--h1", "-c16", *credentials)
         for cipher in ("TLS_AES_128_GCM_SHA256", "TLS_CHACHA20_POLY1305_SHA256"):
-            h2load(f"{secure}bytes/{BULK}", 16, f"--tls13-ciphers={cipher}")
-            h2load(secure, 16, f"--tls13-ciphers={cipher}", f"--data={folder / 'upload'}")
+            for protocol in ("http/1.1", "h2"):
+                offer = f"--tls13-ciphers={cipher}", f"--npn-list={protocol}"
+                h2load(f"{secure}bytes/{BULK}", 12, *offer)
+                h2load(secure, 12, *offer, f"--data={folder / 'upload'}")
         mixed_load(lambda: Wire.to(ports["plain"]), 4000)
         mixed_load(mutual, 300)
         mixed_load(lambda: Wire.to(ports["tcp"]), 300)

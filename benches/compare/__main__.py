@@ -18,7 +18,7 @@ from compare import proxies, report
 from compare.job import BenchmarkError, require
 from compare.processes import CORES, LOAD_CORE
 from compare.proxies import Proxy
-from compare.results import BASELINE, SUBJECT, Result
+from compare.results import BASELINE, RELEASE, SUBJECT, Result
 from compare.rounds import run_row
 from compare.rows import ROWS
 
@@ -67,10 +67,11 @@ def parse_arguments() -> argparse.Namespace:
         help="default: %(default)s",
     )
     parser.add_argument(
-        "--rounds", type=int, default=5, help="samples of each proxy (default: 5; 1 to 3 for memory and held)"
+        "--rounds", type=int, default=7, help="samples of each proxy (default: 7; 1 to 3 for memory and held)"
     )
     parser.add_argument("--seconds", type=float, default=1.0, help="the sum of a sample's turns (default: 1)")
     parser.add_argument("--binary", type=Path, help="the doorstep to measure (default: a fresh cross/build)")
+    parser.add_argument("--release", type=Path, help="a build with a profile to measure too, against its own targets")
     parser.add_argument(
         "--baseline", type=Path, help="another doorstep to measure beside it, with a ratio for each row"
     )
@@ -93,6 +94,7 @@ def build() -> Path:
 def choose_proxies(options: argparse.Namespace) -> dict[str, tuple[Proxy, str, str]]:
     """Each proxy's set-up, its program, and the flag that prints its version."""
     binaries = {SUBJECT: options.binary or build()} if SUBJECT in options.proxies else {}
+    binaries |= {RELEASE: options.release} if options.release else {}
     binaries |= {BASELINE: options.baseline} if options.baseline else {}
     ours: dict[str, tuple[Proxy, str, str]] = {
         name: (partial(proxies.doorstep, path.resolve()), str(path.resolve()), "--version")

@@ -16,7 +16,7 @@ PAUSE_SECONDS = 0.0005
 
 def _cpu_per_client_step(run: Run, kind: Callable[..., Steps]) -> Generator[None, None, float]:
     site = run.site
-    settings = site.port, run.job.mutual_tls_cipher, site.pem, site.client_pem
+    settings = site.port, run.job.mutual_tls_cipher, "h2" if run.job.http2 else "http/1.1", site.pem, site.client_pem
     with client(kind, *settings, environment={"OPENSSL_CONF": str(site.client_offer)}) as running:
         return (yield from cpu_per_step(run, running.step))
 
@@ -27,8 +27,14 @@ def cpu_per_handshake(run: Run) -> Turns:
     return [1e6 * seconds / clients.HANDSHAKES_PER_STEP]
 
 
+def cpu_per_request(run: Run) -> Turns:
+    """Microseconds."""
+    seconds = yield from _cpu_per_client_step(run, clients.small_requests)
+    return [1e6 * seconds / clients.REQUESTS_PER_STEP]
+
+
 def cpu_per_gib(run: Run, kind: Callable[..., Steps]) -> Turns:
-    """Milliseconds, for 16 MiB transfers one after another on one HTTP/2 connection."""
+    """Milliseconds, for 16 MiB transfers one after another on one connection."""
     seconds = yield from _cpu_per_client_step(run, kind)
     return [1e3 * seconds * 1024 * MIB / len(PAYLOAD)]
 

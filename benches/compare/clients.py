@@ -15,28 +15,33 @@ from pathlib import Path
 
 from compare.generators import Traffic
 from compare.http2 import Http2
-from compare.job import LOOPBACK, PUBLIC_HOST, BenchmarkError, require
+from compare.job import LOOPBACK, PUBLIC_HOST, SMALL_BODY, BenchmarkError, require
 from compare.processes import PATIENCE, give_way
-from compare.wire import PAYLOAD, Wire
+from compare.wire import PAYLOAD, SMALL_REQUEST, Wire
 
 HANDSHAKES_PER_STEP = 8
+REQUESTS_PER_STEP = 640
 Steps = Iterator[int]
 
 
-def _dialler(port: str, cipher: str, certificate: str, identity: str) -> Callable[[], ssl.SSLSocket]:
+def _dialler(port: str, cipher: str, protocol: str, certificate: str, identity: str) -> Callable[[], ssl.SSLSocket]:
     context = ssl.create_default_context(cafile=certificate)
     context.load_cert_chain(identity)
-    context.set_alpn_protocols(["h2", "http/1.1"])
+    context.set_alpn_protocols([protocol])
 
     def dial() -> ssl.SSLSocket:
         plain = socket.create_connection((LOOPBACK, int(port)), PATIENCE)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection = context.wrap_socket(plain, server_hostname=PUBLIC_HOST)
         agreed = (connection.cipher() or ())[:2], connection.selected_alpn_protocol(), connection.session_reused
-        require(agreed == ((cipher, "TLSv1.3"), "h2", False), f"the cipher, protocol and resumption were {agreed}")
+        require(agreed == ((cipher, "TLSv1.3"), protocol, False), f"the cipher, protocol and resumption were {agreed}")
         return connection
 
     return dial
+
+
+def _speak(connection: ssl.SSLSocket) -> Wire | Http2:
+    return Http2(connection) if connection.selected_alpn_protocol() == "h2" else Wire(connection)
 
 
 def handshakes(*settings: str) -> Steps:
@@ -45,23 +50,38 @@ def handshakes(*settings: str) -> Steps:
     while True:
         for _ in range(HANDSHAKES_PER_STEP):
             with dial() as connection:
-                Http2(connection).get_small()
+                _speak(connection).get_small()
         yield HANDSHAKES_PER_STEP
 
 
-def _transfers(transfer: Callable[[Http2, int], None], *settings: str) -> Steps:
-    http2 = Http2(_dialler(*settings)())
+def small_requests(*settings: str) -> Steps:
+    """Keeps a request in flight on each of 32 connections. wrk and h2load cannot show a client certificate."""
+    dial = _dialler(*settings)
+    wires = [Wire(dial()) for _ in range(32)]
     while True:
-        transfer(http2, len(PAYLOAD))
+        for lap in range(REQUESTS_PER_STEP // len(wires) + 1):
+            for wire in wires:
+                if lap > 0:
+                    wire.expect_status(200)
+                    wire.expect(SMALL_BODY)
+                if lap < REQUESTS_PER_STEP // len(wires):
+                    wire.send(SMALL_REQUEST)
+        yield REQUESTS_PER_STEP
+
+
+def _transfers(is_upload: bool, *settings: str) -> Steps:
+    wire = _speak(_dialler(*settings)())
+    while True:
+        (wire.upload if is_upload else wire.download)(len(PAYLOAD))
         yield len(PAYLOAD)
 
 
 def downloads(*settings: str) -> Steps:
-    return _transfers(Http2.download, *settings)
+    return _transfers(False, *settings)
 
 
 def uploads(*settings: str) -> Steps:
-    return _transfers(Http2.upload, *settings)
+    return _transfers(True, *settings)
 
 
 def background(port: str) -> Steps:
@@ -84,7 +104,9 @@ def background(port: str) -> Steps:
         yield min(finished)
 
 
-KINDS: dict[str, Callable[..., Steps]] = {kind.__name__: kind for kind in (handshakes, downloads, uploads, background)}
+KINDS: dict[str, Callable[..., Steps]] = {
+    kind.__name__: kind for kind in (handshakes, small_requests, downloads, uploads, background)
+}
 
 
 @dataclass(frozen=True)

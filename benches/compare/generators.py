@@ -50,13 +50,11 @@ def wrk(
     port: int,
     seconds: float,
     connections: int,
-    tls: bool = False,
     close: bool = False,
     more_headers: Mapping[str, str] | None = None,
 ) -> AbstractContextManager[Traffic]:
     headers = {**TRAEFIK_HEADERS, **({"Connection": "close"} if close else {}), **(more_headers or {})}
-    url = f"https://localhost:{port}/" if tls else f"http://{LOOPBACK}:{port}/"
-    return _scripted_wrk("verify.lua", SMALL_BODY.decode(), url, headers, seconds, connections)
+    return _scripted_wrk("verify.lua", SMALL_BODY.decode(), f"http://{LOOPBACK}:{port}/", headers, seconds, connections)
 
 
 def guesser(port: int, seconds: float, connections: int) -> AbstractContextManager[Traffic]:
@@ -85,7 +83,7 @@ def _scripted_wrk(
 def h2load(port: int, seconds: float, connections: int, streams: int) -> Iterator[Traffic]:
     """It reports only if it runs its time out. It cannot compare bodies, so status and total length are checked."""
     headers = {":authority" if name == "Host" else name: value for name, value in TRAEFIK_HEADERS.items()}
-    argv = [program("h2load"), f"--clients={connections}", f"--max-concurrent-streams={streams}"]
+    argv = [program("h2load"), "--npn-list=h2", f"--clients={connections}", f"--max-concurrent-streams={streams}"]
     argv += [f"--duration={round(1000 * seconds)}ms", *_header_flags(headers)]
     with _running([*argv, f"https://localhost:{port}/"]) as child:
         yield Traffic(child)

@@ -60,6 +60,8 @@ class Job:
     tls: bool = False
     mutual_tls_cipher: str | None = None
     """If set, a client must show a certificate, and the load offers only this cipher."""
+    http2: bool = False
+    """With mutual TLS, the load speaks HTTP/2, as Traefik does for an h2c app."""
     tcp: bool = False
     bulk: bool = False
     """Peers get 256 KiB buffers for bulk rows, and keep their small defaults for the rows that count memory."""

@@ -14,24 +14,24 @@ QUIET_SECONDS = 5.0
 
 
 def idle(run: Run) -> list[float]:
-    """PSS in MiB, and wake-ups a second."""
+    """PSS and private dirty memory in MiB, and wake-ups a second."""
     time.sleep(0.5)
     seconds, before = max(run.seconds, QUIET_SECONDS), run.proxy.wakeups()
     time.sleep(seconds)
-    return [run.proxy.pss_bytes() / MIB, (run.proxy.wakeups() - before) / seconds]
+    return [*run.proxy.weigh(), (run.proxy.wakeups() - before) / seconds]
 
 
 def start_up(run: Run) -> list[float]:
     """CPU in milliseconds and PSS in MiB, for all that a proxy has done up to its first requests."""
-    return [1e3 * CpuClock(run.proxy).seconds(), run.proxy.pss_bytes() / MIB]
+    return [1e3 * CpuClock(run.proxy).seconds(), run.proxy.weigh()[0]]
 
 
-def _quiet_pss(run: Run, wires: list[Wire], prove_alive: Callable[[Wire], None]) -> list[float]:
+def _weigh_quiet(run: Run, wires: list[Wire], prove_alive: Callable[[Wire], None]) -> list[float]:
     time.sleep(QUIET_SECONDS)
-    pss = run.proxy.pss_bytes() / MIB
+    weights = run.proxy.weigh()
     for wire in wires:
         prove_alive(wire)
-    return [pss]
+    return weights
 
 
 def quiet_websockets(run: Run, count: int) -> list[float]:
@@ -42,7 +42,7 @@ def quiet_websockets(run: Run, count: int) -> list[float]:
             wire.open_websocket()
             wire.exchange_message()
             wires.append(wire)
-        return _quiet_pss(run, wires, Wire.exchange_message)
+        return _weigh_quiet(run, wires, Wire.exchange_message)
 
 
 def idle_pool(run: Run, count: int) -> list[float]:
@@ -51,4 +51,4 @@ def idle_pool(run: Run, count: int) -> list[float]:
         wires = [stack.enter_context(Wire.to(run.proxy.port)) for _ in range(count)]
         list(threads.map(lambda wire: wire.download(2 * MIB), wires))
         list(threads.map(lambda wire: wire.upload(2 * MIB), wires))
-        return _quiet_pss(run, wires, Wire.get_small)
+        return _weigh_quiet(run, wires, Wire.get_small)

@@ -12,7 +12,7 @@ STYLES = {SUBJECT: ("#d55e00", "o"), "nginx": ("#009e73", "s"), "haproxy": ("#00
 
 
 def draw(all_results: Sequence[Result], path: Path) -> None:
-    results = [result for result in all_results if result.ratio is not None and not result.row.rival_job]
+    results = [result for result in all_results if result.ratio() is not None and not result.row.rival_job]
     if not results:
         path.unlink(missing_ok=True)
         return

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compare.apps import bulk_app
-from compare.job import KIB, LOOPBACK, MIB, SMALL_BODY, Job, require
+from compare.job import KIB, LOOPBACK, SMALL_BODY, Job, require
 from compare.loads import Run
 from compare.processes import APP_CORE, PATIENCE, CpuClock, accepts, serving
 from compare.wire import PAYLOAD, SMALL_REQUEST, Wire, narrow, request_head
@@ -82,18 +82,18 @@ def _require_unanswered(wires: list[Wire]) -> None:
     require(not ended, f"{ended} of {len(wires)} requests were answered or closed")
 
 
-def _stalled_pss(run: Run, count: int, is_upload: bool, feed: Callable[[], object] = lambda: None) -> list[float]:
+def _weigh_stalled(run: Run, count: int, is_upload: bool, feed: Callable[[], object] = lambda: None) -> list[float]:
     """Weighs the proxy during a time in which every transfer is backed up on both hops, and no byte moves."""
     deadline = time.monotonic() + PATIENCE
     while True:
         feed()
         before = _ends(run.proxy.port), _ends(run.app.port)
         time.sleep(STILL_SECONDS)
-        pss = run.proxy.pss_bytes() / MIB
+        weights = run.proxy.weigh()
         hops = _ends(run.proxy.port), _ends(run.app.port)
         stalled = min(_count_backed_up(hop, is_upload) for hop in hops)
         if stalled == count and hops == before:
-            return [pss]
+            return weights
         require(time.monotonic() < deadline, f"the transfers did not settle: {stalled} of {count} are open and stalled")
 
 
@@ -103,7 +103,6 @@ def _count_backed_up(hop: Ends, is_upload: bool) -> int:
 
 
 def stalled_uploads(run: Run, count: int) -> list[float]:
-    """PSS in MiB."""
     with _requests(run, count, request_head("POST", "/stall", {"Content-Length": len(PAYLOAD)})) as wires:
         connections = {wire.connection.getsockname()[1]: wire.connection for wire in wires}
         unsent = dict.fromkeys(connections, memoryview(PAYLOAD))
@@ -119,15 +118,16 @@ def stalled_uploads(run: Run, count: int) -> list[float]:
                     unsent[port] = unsent[port][connections[port].send(unsent[port][: 64 * KIB]) :]
             return not drained
 
-        figures = _stalled_pss(run, count, is_upload=True, feed=lambda: _wait_until("the uploads did not stall", feed))
+        figures = _weigh_stalled(
+            run, count, is_upload=True, feed=lambda: _wait_until("the uploads did not stall", feed)
+        )
         _require_unanswered(wires)
         return figures
 
 
 def stalled_downloads(run: Run, count: int) -> list[float]:
-    """PSS in MiB."""
     with _requests(run, count, request_head(path=f"/bytes/{len(PAYLOAD)}")) as wires:
-        figures = _stalled_pss(run, count, is_upload=False)
+        figures = _weigh_stalled(run, count, is_upload=False)
         for wire in wires:
             wire.expect_status(200)
         return figures

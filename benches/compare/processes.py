@@ -55,8 +55,10 @@ class Server:
                     found.append(int(entry))
         return found
 
-    def pss_bytes(self) -> int:
-        return sum(1024 * _field(Path(f"/proc/{pid}/smaps_rollup"), "Pss") for pid in self.pids())
+    def weigh(self) -> list[float]:
+        """PSS in MiB, and the private dirty memory in it, which is the part that the kernel cannot drop."""
+        rollups = [Path(f"/proc/{pid}/smaps_rollup") for pid in self.pids()]
+        return [sum(_field(rollup, name) for rollup in rollups) / 1024 for name in ("Pss", "Private_Dirty")]
 
     def wakeups(self) -> int:
         threads = [status for pid in self.pids() for status in Path(f"/proc/{pid}/task").glob("*/status")]

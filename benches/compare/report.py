@@ -11,7 +11,7 @@ from pathlib import Path
 
 from compare.job import LOOPBACK
 from compare.processes import CORES, program
-from compare.results import BASELINE, SUBJECT, Result
+from compare.results import BASELINE, RELEASE, SUBJECT, Result
 
 
 def _congestion_control() -> str:
@@ -51,24 +51,23 @@ def spread(result: Result, name: str) -> str:
     return figure(result.median(name)) + extremes
 
 
-def _verdict(result: Result) -> list[str]:
-    measure = result.measure
-    if result.met is None:
-        return []
-    target = f"{measure.most:g} {measure.unit}" if measure.most is not None else f"{measure.most_ratio:g}"
-    return [f"at most {target}: {'met' if result.met else 'MISSED'}"]
+def _verdict(result: Result, build: str) -> list[str]:
+    ratio, met = result.ratio(build), result.met(build)
+    words = [] if ratio is None else [f"ratio of {build} {ratio:.2f}"]
+    return words + ([] if met is None else [f"at most {result.target(build):g}: {'met' if met else 'MISSED'}"])
 
 
 def progress_line(result: Result) -> str:
     cells = [f"{name} {spread(result, name)}" for name in result.samples]
-    ratio = [] if result.ratio is None else [f"ratio {result.ratio:.2f}"]
-    ratio += _verdict(result)
-    ratio += [] if result.baseline_ratio is None else [f"{result.baseline_ratio:.2f} of {BASELINE}"]
-    return f"{result.row.name}, {result.measure.name}, {result.measure.unit}: " + "; ".join(cells + ratio)
+    cells += _verdict(result, SUBJECT) + _verdict(result, RELEASE)
+    cells += [] if result.baseline_ratio is None else [f"{result.baseline_ratio:.2f} of {BASELINE}"]
+    return f"{result.row.name}, {result.measure.name}, {result.measure.unit}: " + "; ".join(cells)
 
 
-def _ratio(result: Result) -> str:
-    return "" if result.ratio is None else f"{result.ratio:.2f} of {result.best_rival}"
+def _ratio(result: Result, build: str) -> str:
+    ratio = result.ratio(build)
+    miss = f" (misses {result.target(build):g})" if result.met(build) is False else ""
+    return "" if ratio is None else f"{ratio:.2f}{miss}"
 
 
 def _table(results: Sequence[Result], heading: list[str], cells: Callable[[Result], list[str]]) -> str:
@@ -85,13 +84,18 @@ def _table(results: Sequence[Result], heading: list[str], cells: Callable[[Resul
 
 def _table_of_peers(results: Sequence[Result]) -> str:
     names = list(dict.fromkeys(name for result in results for name in result.samples if name != BASELINE))
-    return _table(results, [*names, "Ratio"], lambda result: [*map(partial(spread, result), names), _ratio(result)])
+    builds = [build for build in (SUBJECT, RELEASE) if build in names]
+
+    def cells(result: Result) -> list[str]:
+        return [*map(partial(spread, result), names), *map(partial(_ratio, result), builds)]
+
+    return _table(results, [*names, *(f"Ratio of {build}" for build in builds)], cells)
 
 
 def _table_of_itself(results: Sequence[Result]) -> str:
     def cells(result: Result) -> list[str]:
         rival = result.best_rival or ""
-        return [spread(result, SUBJECT), rival, spread(result, rival), f"{result.ratio:.2f}" if result.ratio else ""]
+        return [spread(result, SUBJECT), rival, spread(result, rival), _ratio(result, SUBJECT)]
 
     return _table(results, [SUBJECT, "Compared with", f"{SUBJECT} there", "Ratio"], cells)
 
@@ -106,11 +110,10 @@ def _growth(results: Sequence[Result]) -> str:
 
 
 def as_markdown(results: Sequence[Result]) -> str:
-    """For readers, who want the comparison. The targets are in the JSON and the progress lines."""
     against_peers = [result for result in results if result.row.rival_job is None]
     against_itself = [result for result in results if result.row.rival_job is not None]
     parts = [
-        f"Medians, with the lowest and highest sample. The ratio is {SUBJECT}'s median over its best peer's.",
+        "Medians, with the lowest and highest sample. A ratio is a build's median over the best peer's.",
         _table_of_peers(against_peers),
         _growth(results),
         _table_of_itself(against_itself),
@@ -127,9 +130,11 @@ def as_json(results: Sequence[Result], conditions: Mapping[str, object]) -> dict
             "samples": result.samples,
             "medians": {name: result.median(name) for name in result.samples},
             "best_rival": result.best_rival,
-            "ratio": result.ratio,
+            "ratio": result.ratio(SUBJECT),
+            "release_ratio": result.ratio(RELEASE),
             "baseline_ratio": result.baseline_ratio,
-            "met": result.met,
+            "met": result.met(SUBJECT),
+            "release_met": result.met(RELEASE),
         }
         for result in results
     ]

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from compare.rows import Measure, Row
 
 SUBJECT = "doorstep"
+"""A plain build."""
+RELEASE = "release"
+"""A build with a profile."""
 BASELINE = "baseline"
+OURS = (SUBJECT, RELEASE, BASELINE)
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,12 @@ class Result:
 
     @property
     def best_rival(self) -> str | None:
-        return min((name for name in self.samples if name not in (SUBJECT, BASELINE)), key=self.median, default=None)
+        return min((name for name in self.samples if name not in OURS), key=self.median, default=None)
 
-    @property
-    def ratio(self) -> float | None:
-        if SUBJECT not in self.samples or self.best_rival is None or self.measure.most is not None:
+    def ratio(self, build: str = SUBJECT) -> float | None:
+        if build not in self.samples or self.best_rival is None or self.measure.most is not None:
             return None
-        return self.median(SUBJECT) / self.median(self.best_rival)
+        return self.median(build) / self.median(self.best_rival)
 
     @property
     def baseline_ratio(self) -> float | None:
@@ -34,11 +37,12 @@ class Result:
             return None
         return self.median(SUBJECT) / self.median(BASELINE)
 
-    @property
-    def met(self) -> bool | None:
+    def target(self, build: str) -> float | None:
+        """In the measure's own unit if it has `most`, and otherwise a ratio."""
+        return self.measure.most or (build == RELEASE and self.measure.most_release_ratio) or self.measure.most_ratio
+
+    def met(self, build: str) -> bool | None:
         """None where there is no target, or nothing to hold against it."""
-        if self.measure.most is not None and SUBJECT in self.samples:
-            return self.median(SUBJECT) <= self.measure.most
-        if self.measure.most_ratio is not None and self.ratio is not None:
-            return self.ratio <= self.measure.most_ratio
-        return None
+        target = self.target(build)
+        figure = self.median(build) if self.measure.most and build in self.samples else self.ratio(build)
+        return None if target is None or figure is None else figure <= target

@@ -14,7 +14,7 @@ from compare.loads import Run, Turns, expect_refusals
 from compare.login import log_in
 from compare.processes import APP_CORE, PROXY_CORE, Server, free_port, program, serving
 from compare.proxies import Proxy
-from compare.results import BASELINE, SUBJECT, Result
+from compare.results import BASELINE, OURS, SUBJECT, Result
 from compare.rows import Row
 from compare.wire import Wire, request_head
 
@@ -70,7 +70,7 @@ def sample(row: Row, name: str, proxy: Proxy, job: Job, seconds: float, entrants
                 credentials = log_in(site.port) if job.login else {}
                 check_the_job(job, site, credentials)
                 if job.mutual_tls_cipher:
-                    mutual_tls.check(site, is_peer=name not in (SUBJECT, BASELINE))
+                    mutual_tls.check(site, is_peer=name not in OURS)
                 with attached(attach, server):
                     return (yield from row.load(Run(server, app, seconds, entrants, site, job, credentials)))
 

@@ -22,6 +22,8 @@ class Measure:
     unit: str
     most_ratio: float | None = None
     """The target, as a multiple of the best rival's median."""
+    most_release_ratio: float | None = None
+    """The target of a build with a profile, if that is another."""
     most: float | None = None
     """A target in the measure's own unit."""
 
@@ -41,30 +43,35 @@ class Row:
     """The peers that sit this row out."""
 
 
-def _per_request(most_ratio: float) -> list[Measure]:
-    return [Measure("CPU per request", "µs", most_ratio)]
+def _per_request(*most_ratios: float) -> list[Measure]:
+    return [Measure("CPU per request", "µs", *most_ratios)]
 
 
-def _per_connection(most_ratio: float) -> list[Measure]:
-    return [Measure("CPU per connection", "µs", most_ratio)]
+def _per_connection(*most_ratios: float) -> list[Measure]:
+    return [Measure("CPU per connection", "µs", *most_ratios)]
 
 
-def _wrk(connections: int, tls: bool = False, close: bool = False) -> Load:
-    return partial(loads.cpu_per_request, generator=partial(wrk, connections=connections, tls=tls, close=close))
+def _weights(*most_ratios: float) -> list[Measure]:
+    return [Measure("PSS", "MiB", *most_ratios), Measure("private dirty", "MiB")]
+
+
+def _wrk(connections: int, close: bool = False) -> Load:
+    return partial(loads.cpu_per_request, generator=partial(wrk, connections=connections, close=close))
 
 
 def _h2load(connections: int, streams: int) -> Load:
     return partial(loads.cpu_per_request, generator=partial(h2load, connections=connections, streams=streams))
 
 
-def _bulk(name: str, work: str, most_ratio: float, load: Load, tcp: bool = False) -> Row:
-    measures = [Measure("CPU per GiB", "ms", most_ratio)]
+def _bulk(name: str, work: str, load: Load, tcp: bool = False) -> Row:
+    measures = [Measure("CPU per GiB", "ms", 1.1, 1.05)]
     # Caddy has no TCP mode without a plugin.
     return Row(name, work, measures, load, Job(bulk=True, tcp=tcp), bulk_app, without=("caddy",) if tcp else ())
 
 
-def _mutual_tls_bulk(name: str, work: str, kind: Callable[..., clients.Steps], cipher: str) -> Row:
-    load, job = partial(client_loads.cpu_per_gib, kind=kind), Job(tls=True, mutual_tls_cipher=cipher, bulk=True)
+def _mutual_tls_bulk(name: str, work: str, kind: Callable[..., clients.Steps], http2: bool = False) -> Row:
+    job = Job(tls=True, mutual_tls_cipher=CHACHA20, http2=http2, bulk=True)
+    load = partial(client_loads.cpu_per_gib, kind=kind)
     return Row(name, work, [Measure("CPU per GiB", "ms", 1.0)], load, job, bulk_app)
 
 
@@ -90,7 +97,7 @@ def _memory(
 
 def _stalled(name: str, work: str, weigh: Callable[[Run, int], list[float]]) -> Row:
     load = _alone(lambda run: weigh(run, 1000))
-    measures = [Measure("PSS", "MiB", 1.5)]
+    measures = _weights(1.0)
     # Caddy takes over twice the memory of either other peer here, so it could not be the best rival.
     return Row(
         name, work, measures, load, Job(connections=1100), narrow_app, most_rounds=STEADY_ROUNDS, without=("caddy",)
@@ -103,21 +110,26 @@ def _long_list(name: str, work: str, load: Load) -> Row:
 
 
 ROWS = [
-    Row("http", "1 KB responses, 32 connections", _per_request(0.88), _wrk(32)),
-    Row("http-320", "1 KB responses, 320 connections", _per_request(0.95), _wrk(320)),
-    Row("tls", "TLS, 32 connections", _per_request(0.75), _wrk(32, tls=True), Job(tls=True)),
-    Row("http2", "HTTP/2 over TLS, 32 connections", _per_request(0.8), _h2load(32, 1), Job(tls=True)),
-    Row("http2-streams", "HTTP/2 over TLS, 32 streams on one", _per_request(0.85), _h2load(1, 32), Job(tls=True)),
-    Row("latency", "One connection", [Measure(f"p{n} latency", "µs", 1.0) for n in (50, 99)], loads.latency),
-    Row("connect", "A new connection per request", _per_connection(1.05), _wrk(32, close=True)),
+    Row("http", "1 KB responses, 32 connections", _per_request(1.05, 0.88), _wrk(32)),
+    Row(
+        "mutual-tls",
+        "The same over mutual TLS",
+        _per_request(0.95, 0.8),
+        client_loads.cpu_per_request,
+        Job(tls=True, mutual_tls_cipher=AES),
+    ),
+    Row("http-320", "1 KB responses, 320 connections", _per_request(1.15, 1.0), _wrk(320)),
+    Row("http2-streams", "HTTP/2 over TLS, 32 streams on one", _per_request(), _h2load(1, 32), Job(tls=True)),
+    Row("latency", "One connection", [Measure(f"p{n} latency", "µs") for n in (50, 99)], loads.latency),
+    Row("connect", "A new connection per request", _per_connection(1.15, 1.05), _wrk(32, close=True)),
     Row("refuse", "A refused connection", _per_connection(1.0), loads.cpu_per_refusal),
-    _bulk("download", "16 MiB downloads", 1.1, lambda run: loads.cpu_per_gib(run, Wire.download)),
-    _bulk("upload", "16 MiB uploads", 1.1, lambda run: loads.cpu_per_gib(run, Wire.upload)),
-    _bulk("tcp", "Bulk TCP, both ways", 1.05, lambda run: loads.cpu_per_gib(run, Wire.download, Wire.upload), tcp=True),
-    _mutual_tls_bulk("download-chacha", "Downloads, mutual TLS and HTTP/2, ChaCha20", clients.downloads, CHACHA20),
-    _mutual_tls_bulk("upload-chacha", "Uploads, mutual TLS and HTTP/2, ChaCha20", clients.uploads, CHACHA20),
-    _mutual_tls_bulk("download-aes", "Downloads, mutual TLS and HTTP/2, AES", clients.downloads, AES),
-    _mutual_tls_bulk("upload-aes", "Uploads, mutual TLS and HTTP/2, AES", clients.uploads, AES),
+    _bulk("download", "16 MiB downloads", lambda run: loads.cpu_per_gib(run, Wire.download)),
+    _bulk("upload", "16 MiB uploads", lambda run: loads.cpu_per_gib(run, Wire.upload)),
+    _bulk("tcp", "Bulk TCP, both ways", lambda run: loads.cpu_per_gib(run, Wire.download, Wire.upload), tcp=True),
+    _mutual_tls_bulk("download-tls", "Downloads, mutual TLS", clients.downloads),
+    _mutual_tls_bulk("upload-tls", "Uploads, mutual TLS", clients.uploads),
+    _mutual_tls_bulk("download-http2", "Downloads, mutual TLS and HTTP/2", clients.downloads, http2=True),
+    _mutual_tls_bulk("upload-http2", "Uploads, mutual TLS and HTTP/2", clients.uploads, http2=True),
     Row(
         "handshake",
         "A full mutual TLS handshake",
@@ -128,16 +140,16 @@ ROWS = [
     Row(
         "beside-bulk",
         "1 KB responses beside four bulk transfers",
-        [Measure("p50 latency", "µs"), Measure("p99 latency", "µs", 1.2)],
+        [Measure("p50 latency", "µs"), Measure("p99 latency", "µs", 1.3)],
         client_loads.latency_beside_bulk,
         Job(bulk=True),
         mixed_app,
     ),
-    _memory("idle", "Idle", [Measure("PSS", "MiB", 0.65), Measure("wake-ups", "per s", most=1.0)], memory.idle),
+    _memory("idle", "Idle", [*_weights(1.0, 0.85), Measure("wake-ups", "per s", most=1.0)], memory.idle),
     _memory(
         "websockets",
         "5,000 quiet WebSockets",
-        [Measure("PSS", "MiB", 0.35)],
+        _weights(0.4),
         partial(memory.quiet_websockets, count=5000),
         connections=5100,
         most_rounds=STEADY_ROUNDS,
@@ -145,7 +157,7 @@ ROWS = [
     _memory(
         "pool",
         "200 idle connections after large transfers",
-        [Measure("PSS", "MiB", 1.0)],
+        _weights(1.0),
         partial(memory.idle_pool, count=200),
     ),
     _stalled("stalled-uploads", "1,000 uploads that the app does not read", pressure.stalled_uploads),

@@ -1,7 +1,7 @@
 //! hyper's HTTP/2 server flushes after each body. That is a system call and a TLS record for every response, although
 //! Traefik has many in flight on the connection. So what it writes in one poll is gathered, and sent at the end.
 //!
-//! Needed by the benchmark's `http2-streams` and `download-chacha` rows.
+//! Needed by the benchmark's `http2-streams` and `download-http2` rows.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
