@@ -86,7 +86,7 @@ impl SettingsChange {
             Some(name) => header_line(&self.bytes, name),
         };
         self.bytes = match position {
-            Some(line) => text::insert_after_line(&self.bytes, line, lines),
+            Some(line) => text::insert_after_lines(&self.bytes, &[(line, lines.to_owned())].into()),
             None => text::append(&self.bytes, &format!("{header}{lines}")),
         };
         Ok(())
