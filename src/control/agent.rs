@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::client::request;
+pub use super::status::AgentStatus;
 use crate::kube_objects::names;
 
 /// The folder of `doorstep-agent.service`. The other names are those of files in it.
@@ -52,22 +53,6 @@ impl Enrollment {
     pub fn home_namespace(&self) -> &str {
         &self.namespaces[0]
     }
-}
-
-/// The field names are in the JSON of `doorstep status`, and must stay. Times are in seconds since 1970.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct AgentStatus {
-    /// `None` before `doorstep join`, and when the agent does not answer.
-    pub device: Option<String>,
-    /// The latest try of each of its tasks succeeded.
-    pub is_healthy: bool,
-    pub problems: Vec<String>,
-    /// The API server refuses the token.
-    pub needs_join: bool,
-    pub token_expires: Option<u64>,
-    /// The step of a certificate rotation that is under way.
-    pub rotation: Option<String>,
 }
 
 impl AgentStatus {

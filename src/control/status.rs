@@ -5,7 +5,6 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::AgentStatus;
 use crate::notice::Notice;
 
 // A command may be newer than the proxy that it asks, so a missing field takes its default.
@@ -288,4 +287,20 @@ pub struct ReloadReport {
     pub config: Option<String>,
     /// Keys that changed, but keep their old value until a restart.
     pub needs_restart: Vec<String>,
+}
+
+/// Times are in seconds since 1970.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentStatus {
+    /// `None` before `doorstep join`, and when the agent does not answer.
+    pub device: Option<String>,
+    /// The latest try of each of its tasks succeeded.
+    pub is_healthy: bool,
+    pub problems: Vec<String>,
+    /// The API server refuses the token.
+    pub needs_join: bool,
+    pub token_expires: Option<u64>,
+    /// The step of a certificate rotation that is under way.
+    pub rotation: Option<String>,
 }

@@ -53,7 +53,7 @@ fn packages_get_completions_and_man_pages() {
     let pages = std::fs::read_dir(server.path("man/man1")).unwrap();
     let mut pages: Vec<_> = pages.map(|page| page.unwrap().file_name().into_string().unwrap()).collect();
     pages.sort();
-    let expected = ["-audit", "-completions", "-cutover", "-import", "-nodes", "-policy", ""];
+    let expected = ["-agent", "-audit", "-completions", "-cutover", "-enroll", "-import", "-nodes", "-policy", ""];
     assert_eq!(pages, expected.map(|command| format!("kubectl-doorstep{command}.1")));
 }
 

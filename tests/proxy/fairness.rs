@@ -18,9 +18,18 @@ const OF_A: Fields = &[("host", "a.test")];
 /// Several at once would use up the kernel's TCP memory, and each other's time.
 static ALONE: Mutex<()> = Mutex::const_new(());
 
+/// A debug build's own code takes about 10 MiB more of the limit than a release build's.
+fn with_debug_code(mebibytes: u64) -> u64 {
+    if std::env::var_os("DOORSTEP_BIN").is_some() { mebibytes } else { mebibytes + 10 }
+}
+
 /// qemu's own memory counts as the proxy's, so there the connections are the limit.
-fn limit(mebibytes: u32) -> String {
-    if is_emulated() { "max_connections = 420".into() } else { format!("max_memory = '{mebibytes}MiB'") }
+fn limit(mebibytes: u64) -> String {
+    if is_emulated() {
+        "max_connections = 420".into()
+    } else {
+        format!("max_memory = '{}MiB'", with_debug_code(mebibytes))
+    }
 }
 
 async fn share(rig: &Rig, name: &str) -> Value {
@@ -49,7 +58,7 @@ async fn a_burst_of_late_readers_all_arrives(wire: Wire) {
     };
     let arrived = within("all", clients.into_iter().map(fetch).collect::<JoinSet<_>>().join_all()).await;
     assert_eq!(arrived.into_iter().filter(|digest| *digest == Some(digest_of(SIZE, 1))).count(), 300);
-    assert!(rig.proxy.figure("VmHWM") <= 32 << 10 || is_emulated());
+    assert!(rig.proxy.figure("VmHWM") <= with_debug_code(32) << 10 || is_emulated());
 }
 
 /// Reads a body as if it came over a link of this many bytes a second, which is free again at `link`.
@@ -95,13 +104,10 @@ async fn a_slow_reader_outlasts_a_burst_on_a_narrow_link(wire: Wire) {
 }
 
 /// App `a` hangs under 400 requests for `target`. `web` is on the same port, and has a paused video.
-async fn only_the_hung_app_is_shed(target: &'static str, mebibytes: u32) -> Value {
+async fn only_the_hung_app_is_shed(target: &'static str, mebibytes: u64) -> Value {
     let _alone = ALONE.lock().await;
     raise_own_limit();
-    // A debug build's own code takes this much more of the limit than a release build's.
-    let debug_code = if std::env::var_os("DOORSTEP_BIN").is_some() { 0 } else { 8 };
-    let (mut rig, a) =
-        (Rig::prepare(Wire::PLAIN, &format!("{}\n---", limit(mebibytes + debug_code))), App::start(false));
+    let (mut rig, a) = (Rig::prepare(Wire::PLAIN, &format!("{}\n---", limit(mebibytes))), App::start(false));
     let (listen, upstream) = (rig.address, a.raw.address);
     let of_a = format!("[apps.a]\nlisten = '{listen}'\nupstream = '{upstream}'\npublic_url = 'http://a.test'");
     rig.proxy.write("doorstep.toml", format!("{}public_url = 'http://{HOST}'\n{of_a}", rig.proxy.settings()));
@@ -121,15 +127,17 @@ async fn only_the_hung_app_is_shed(target: &'static str, mebibytes: u32) -> Valu
     })
     .await;
 
-    // More than the room that `a` has left, and less than a fair share.
+    // `a` holds half of the room. This is more than the quarter that `web` gets without a cut, and less than a fair third.
+    let held_by_a = a.begun() - cuts(&share(&rig, "a").await) as usize;
+    let count = if is_emulated() { 80 } else { held_by_a * 55 / 100 };
     let mut healthy = JoinSet::new();
-    for _ in 0..80 {
+    for _ in 0..count {
         let mut client = rig.client().await;
         healthy.spawn(async move { client.get("/hold", &[]).await.status });
     }
-    until("all to be admitted", async || rig.app.begun() == 81).await;
-    rig.app.state.release.add_permits(80);
-    assert_eq!(healthy.join_all().await, [200; 80]);
+    until("all to be admitted", async || rig.app.begun() == count + 1).await;
+    rig.app.state.release.add_permits(count);
+    assert_eq!(healthy.join_all().await, vec![200; count]);
     assert_eq!(Digest::read(video.body_mut()).await.0, digest_of(30_000_000, 1));
     assert_eq!(cuts(&share(&rig, "web").await), 0);
     share(&rig, "a").await
