@@ -1,5 +1,6 @@
 //! A connection of any kind, so that everything above it is compiled once.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -8,7 +9,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 use socket2::{SockRef, TcpKeepalive};
@@ -21,7 +22,11 @@ use super::budget::cost::MAX_UNSENT;
 use crate::sys::raw;
 
 /// Two records, which is what a blocked connection then holds.
-const TLS_SEND_BUFFER: u16 = 32 * 1024;
+const TLS_SEND_BUFFER: usize = 32 * 1024;
+/// How much a fast transfer over TLS moves with one system call.
+pub const TLS_BATCH: usize = 128 * 1024;
+/// Up to this length, copying a write's parts together is cheaper than `sendmsg`.
+const SHORT_WRITE: usize = 2048;
 
 pub struct Stream {
     transport: Transport,
@@ -79,7 +84,7 @@ impl Stream {
 
     pub fn tls(stream: impl Into<TlsStream<Self>>) -> Self {
         let mut stream = Self::new(Transport::Tls(Box::new(stream.into())));
-        stream.limit_tls_buffer(TLS_SEND_BUFFER.into());
+        stream.limit_tls_buffer(TLS_SEND_BUFFER);
         stream
     }
 
@@ -116,10 +121,11 @@ impl Stream {
         self.is_about_to_close = true;
     }
 
-    /// Sets the most unsent bytes that the kernel takes.
+    /// Sets the most unsent bytes that the kernel takes. Above the usual bound, TLS takes a whole batch too.
     pub fn limit_unsent(&mut self, limit: u32) {
         if std::mem::replace(&mut self.unsent_limit, limit) != limit {
             let _ = SockRef::from(&*self).set_tcp_notsent_lowat(limit);
+            self.limit_tls_buffer(if limit > MAX_UNSENT { TLS_BATCH } else { TLS_SEND_BUFFER });
         }
     }
 
@@ -134,8 +140,11 @@ impl Stream {
         self.unsent_limit
     }
 
-    /// Ready once the kernel would take more from a bare stream. tokio's own readiness may be older than the last write.
+    /// Ready once the kernel would take more. tokio's own readiness may be older than the last write.
     pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if let Transport::Tls(tls) = &self.transport {
+            return tls.get_ref().0.poll_room(cx);
+        }
         self.poll_call(cx, Interest::WRITABLE, |socket| {
             let ready = poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&Timespec::default()))?;
             if ready == 0 { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(ready) }
@@ -154,7 +163,7 @@ impl Stream {
     }
 
     pub fn skip(&mut self, count: usize) {
-        self.unread = if count < self.unread.len() { self.unread.slice(count..) } else { Bytes::new() };
+        if count < self.unread.len() { self.unread.advance(count) } else { self.unread = Bytes::new() }
     }
 
     pub fn unread_mut(&mut self) -> &mut Bytes {
@@ -183,6 +192,46 @@ impl Stream {
             self.unread = unread.into();
         }
         polled
+    }
+
+    /// Like [`Self::poll_read_ahead`], for the start of a response. Most responses have left before the next one is
+    /// read, so all use one buffer, and need no allocation. One that lingers keeps that buffer for itself.
+    pub fn poll_read_start(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<io::Result<usize>> {
+        thread_local!(static SHARED: RefCell<BytesMut> = RefCell::default());
+        if !self.unread.is_empty() {
+            return self.poll_read_ahead(cx, limit);
+        }
+        SHARED.with_borrow_mut(|buffer| {
+            if !buffer.try_reclaim(limit) {
+                *buffer = BytesMut::with_capacity(limit);
+            }
+            let count = ready!(pin!(self.read_buf(&mut (&mut *buffer).limit(limit))).poll(cx))?;
+            self.unread = buffer.split().freeze();
+            Poll::Ready(Ok(count))
+        })
+    }
+
+    /// Adds what has arrived to `batch`, until that holds `length` bytes or the stream ends.
+    pub fn poll_read_batch(
+        &mut self,
+        cx: &mut Context<'_>,
+        batch: &mut Vec<u8>,
+        length: usize,
+    ) -> Poll<io::Result<()>> {
+        while let missing @ 1.. = length - batch.len() {
+            // rustls would ask the kernel for 4 KiB at a time.
+            if let Transport::Tls(tls) = &mut self.transport
+                && let (socket, session) = tls.get_mut()
+                && session.wants_read()
+                && socket.unread.is_empty()
+            {
+                ready!(socket.poll_read_ahead(cx, missing.max(4096)))?;
+            }
+            if ready!(pin!(self.read_buf(&mut (&mut *batch).limit(missing))).poll(cx))? == 0 {
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn poll_transport(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
@@ -376,6 +425,13 @@ impl AsyncWrite for Stream {
         let flags = if self.is_about_to_close { SendFlags::NOSIGNAL | SendFlags::MORE } else { SendFlags::NOSIGNAL };
         self.poll_call(cx, Interest::WRITABLE, |socket| match bufs {
             [only] => Ok(send(socket, only, flags)?),
+            [head, body] if head.len() + body.len() <= SHORT_WRITE => {
+                let mut space = [MaybeUninit::uninit(); SHORT_WRITE];
+                let mut both = ReadBuf::uninit(&mut space);
+                both.put_slice(head);
+                both.put_slice(body);
+                Ok(send(socket, both.filled(), flags)?)
+            }
             _ => Ok(sendmsg(socket, bufs, &mut SendAncillaryBuffer::default(), flags)?),
         })
     }

@@ -81,18 +81,26 @@ pub fn has_only_bearer(headers: &HeaderMap) -> bool {
 
 /// Removes the cookies and tokens of every app, and Basic credentials for which `is_our_user` holds.
 pub fn strip(headers: &mut HeaderMap, is_our_user: impl Fn(&[u8]) -> bool) {
-    headers.remove(&TOKEN_HEADER);
+    // One pass is cheaper than a look-up for each field that most requests lack.
+    let (mut has_authorization, mut has_token) = (false, false);
+    for (name, line) in &*headers {
+        has_authorization |= name == AUTHORIZATION;
+        has_token |= name == TOKEN_HEADER || holds_token(line.as_bytes());
+    }
     strip_items(headers.entry(COOKIE), |line| {
         without(split_cookies(line), |cookie| contains(cookie, COOKIE_MARK), b"; ")
     });
-    let is_ours = |credentials: &[u8]| match Basic::parse(credentials) {
-        Some(basic) if is_our_user(basic.name()) || contains(&basic.0, TOKEN_PREFIX) => true,
-        _ => contains(credentials, TOKEN_PREFIX),
-    };
-    strip_items(headers.entry(AUTHORIZATION), |line| {
-        without(line.split(|&byte| byte == b',').map(<[u8]>::trim_ascii), is_ours, b", ")
-    });
-    if headers.values().any(|line| holds_token(line.as_bytes())) {
+    if has_authorization {
+        let is_ours = |credentials: &[u8]| match Basic::parse(credentials) {
+            Some(basic) if is_our_user(basic.name()) || contains(&basic.0, TOKEN_PREFIX) => true,
+            _ => contains(credentials, TOKEN_PREFIX),
+        };
+        strip_items(headers.entry(AUTHORIZATION), |line| {
+            without(line.split(|&byte| byte == b',').map(<[u8]>::trim_ascii), is_ours, b", ")
+        });
+    }
+    if has_token {
+        headers.remove(&TOKEN_HEADER);
         strip_misplaced_tokens(headers);
     }
 }

@@ -10,10 +10,13 @@ fn is_for_shared_caches(name: &HeaderName) -> bool {
 
 /// The browser's own cache goes on as the app wishes.
 pub fn keep_from_shared_caches(headers: &mut HeaderMap) {
-    for name in headers.keys().filter(|name| is_for_shared_caches(name)).cloned().collect::<Vec<_>>() {
-        headers.remove(name);
+    let (mut overrides, mut has_cache_control) = (Vec::new(), false);
+    for name in headers.keys() {
+        has_cache_control |= name == CACHE_CONTROL;
+        overrides.extend(is_for_shared_caches(name).then(|| name.clone()));
     }
-    let value = private_cache_control(headers);
+    overrides.into_iter().for_each(|name| _ = headers.remove(name));
+    let value = if has_cache_control { private_cache_control(headers) } else { HeaderValue::from_static("private") };
     headers.insert(CACHE_CONTROL, value);
 }
 

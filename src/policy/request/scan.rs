@@ -4,6 +4,8 @@ use http::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::policy::fields::{HeaderFilter, LoginFields, is_ours, named_by_connection};
 
+static X_FORWARDED_SERVER: HeaderName = HeaderName::from_static("x-forwarded-server");
+
 /// The lines received for one name.
 #[derive(Clone, Copy, Default)]
 pub enum Lines<'a> {
@@ -70,7 +72,9 @@ impl<'a> Scan<'a> {
                         _ => {}
                     }
                     if filter.strips(other, is_trusted, &mut scan.stripped_logins) {
-                        scan.stripped.push(name.clone());
+                        // Traefik sends this one with every request, and copying a received name allocates.
+                        scan.stripped
+                            .push(if other == "x-forwarded-server" { &X_FORWARDED_SERVER } else { name }.clone());
                     }
                 }
             }

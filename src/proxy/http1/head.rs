@@ -164,6 +164,11 @@ fn interpret(
     let (mut says_close, mut says_keep_alive) = (false, false);
     headers.reserve(response.headers.len());
     for field in response.headers.iter() {
+        // Most responses have this line, and it goes no further.
+        if (field.name, field.value) == ("Connection", b"keep-alive") {
+            says_keep_alive = true;
+            continue;
+        }
         let (name, value) = to_field(head, field)?;
         if name == CONTENT_LENGTH {
             for item in items(&value).map(parse_length) {

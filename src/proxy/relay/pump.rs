@@ -140,12 +140,25 @@ impl Pump {
         if most == 0 {
             return Poll::Ready(Err(PumpEnd::Done));
         }
-        let may_splice = self.is_bulk && from.is_bare() && !to.is_tls();
-        if may_splice && self.pipe.is_none() {
+        if let Some(pipe) = &self.pipe {
+            // TLS may still hold what it was given, and the source may now pause.
+            let flushed = Pin::new(&mut *to).poll_flush(cx);
+            self.is_blocked = flushed.is_pending();
+            ready!(flushed).map_err(|_| PumpEnd::WriteFailed)?;
+            if pipe.has_source_failed {
+                return Poll::Ready(Err(PumpEnd::ReadFailed));
+            }
+        }
+        let wants_pipe = self.is_bulk && from.unread().is_empty();
+        if wants_pipe && self.pipe.is_none() {
             self.pipe = pipes.borrow();
         }
-        let taken = if let Some(pipe) = self.pipe.as_mut().filter(|_| may_splice) {
-            let count = ready!(pipe.poll_fill(cx, from, most)).map_err(|_| PumpEnd::ReadFailed)?;
+        let taken = if let Some(pipe) = self.pipe.as_mut().filter(|_| wants_pipe) {
+            let filled = match from.is_tls() || to.is_tls() {
+                true => pipe.poll_read_from(cx, from, most),
+                false => pipe.poll_splice_from(cx, from, most),
+            };
+            let count = ready!(filled).map_err(|_| PumpEnd::ReadFailed)?;
             // A body's end passes under the usual bound, so that nothing is left to wait for once it is written.
             let is_near_end = self.remaining - (count as u64) < CAPACITY as u64;
             to.limit_unsent(if is_near_end { MAX_UNSENT } else { self.max_unsent });
@@ -174,6 +187,7 @@ impl Pump {
     ) -> Poll<Result<usize, PumpEnd>> {
         let bytes = ready!(from.poll_buffered(cx)).map_err(|_| PumpEnd::ReadFailed)?;
         let count = ready!(self.poll_write(cx, to, &bytes[..bytes.len().min(most)]))?;
+        self.is_bulk |= bytes.len() >= BULK;
         from.consume(count);
         Poll::Ready(Ok(count))
     }

@@ -120,7 +120,7 @@ impl Client {
                     return Poll::Ready(Err(Cause::Protocol.because("its head is over 512 KiB")));
                 }
             }
-            match ready!(stream.poll_read_ahead(cx, self.read_size.limit())).map_err(closed)? {
+            match ready!(stream.poll_read_start(cx, self.read_size.limit())).map_err(closed)? {
                 0 => return Poll::Ready(Err(Cause::Closed.because("the response had no complete head"))),
                 count => self.read_size.adapt(count),
             }
