@@ -5,6 +5,7 @@ import shutil
 
 from shipping.machine import booted
 from shipping.traffic import PORT, assert_refused
+
 from support.cluster import Cluster
 from support.enrollment import Enrollment
 from support.waiting import wait_for

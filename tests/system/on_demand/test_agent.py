@@ -207,8 +207,12 @@ def test_a_pi_that_was_off_or_has_a_wrong_clock_heals(cluster, traefik, pi):
     pi.host.run("faketime", "-f", "-2d", "doorstep", "pair", "--days=1", "--out", ended)
     pem = {path.name: path.read_text() for path in ended.iterdir()}
     state["certificates"]["current"] = {
-        **{"ca": pem["ca.crt"], "client_cert": pem["client.crt"], "client_key": pem["client.key"]},
-        **{"server": pem["server.crt"] + pem["server.key"], "issued": 0, "expires": int(time.time()) - 86400},
+        "ca": pem["ca.crt"],
+        "client_cert": pem["client.crt"],
+        "client_key": pem["client.key"],
+        "server": pem["server.crt"] + pem["server.key"],
+        "issued": 0,
+        "expires": int(time.time()) - 86400,
     }
     (pi.folder / "server.pem").write_text(state["certificates"]["current"]["server"])
     wait_for("the outage", lambda: traefik.request(pi.url("app")).status >= 500)

@@ -1,4 +1,4 @@
-"""doctor on Home Assistant, OctoPrint and Node-RED, which CI does not install. docs/apps.md says how to get them."""
+"""doctor on Home Assistant, OctoPrint and Node-RED, which CI does not install. CONTRIBUTING.md says how to get them."""
 
 import json
 from contextlib import closing
