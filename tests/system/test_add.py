@@ -84,7 +84,7 @@ def test_every_question_is_asked_again_until_its_answer_fits(lab, terminal):
     asked.answer("error", f"{lab.node.ipv4}, {lab.node.ipv6}")
     asked.expect("Seen just now: an anonymous GET / gets 200")
     asked.answer("Number [1]", "")
-    asked.answer("user's name", "ann")
+    asked.answer("The name of a user", "ann")
     asked.answer("Password for ann", "correct horse")
     asked.answer("again", "correct horse")
     asked.answer("Add this", "y")

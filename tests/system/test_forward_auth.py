@@ -50,6 +50,7 @@ def test_the_service_judges_only_if_traefik_trusts_the_pi(lab, is_trusted, app_e
     trust = [f"--entrypoints.web.forwardedheaders.trustedips={lab.pi.ipv4}"] if is_trusted else []
     traefik = Traefik.from_file(lab, {"http": {"routers": routers, "services": services}}, *trust)
     keys = [f'public_url = "{URL}"', f'auth.forward = "http://{lab.node.ipv4}/verify"']
+    keys += ['auth.signin_url = "https://auth.example.org/"'] if anonymous == 401 else []
     path = write_settings(lab.pi, settings(lab, *keys, listen=f"{lab.pi.ipv4}:{PORT}"))
     start_doorstep(lab.pi, path)
 

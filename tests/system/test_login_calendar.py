@@ -22,7 +22,7 @@ print(*(event.icalendar_component["summary"] for event in calendar.events()))
 
 
 def start_radicale(lab, name):
-    run("htpasswd", "-cbB", lab.pi.home / "radicale.users", name, PASSWORD)
+    run("htpasswd", "-cbm", lab.pi.home / "radicale.users", name, PASSWORD)
     lab.pi.serve(
         PORT,
         *("radicale", "--config", "", f"--server-hosts=127.0.0.1:{PORT}", "--storage-filesystem-folder=calendars"),
