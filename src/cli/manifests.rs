@@ -94,7 +94,7 @@ fn read_objects(flag: &str, file: &Path) -> Result<Vec<Value>, CommandError> {
     const MAX_MIB: u64 = 32;
     let path = if file == Path::new("-") { Path::new("/dev/stdin") } else { file };
     let bytes = text::read_file(path, MAX_MIB).map_err(|error| CommandError::usage(Fault::unreadable(file, &error)))?;
-    text::decode(&bytes).and_then(|text| parse_stream(&text)).map_err(|why| {
+    parse_stream(&text::decode_lossy(&bytes)).map_err(|why| {
         let remedy = "give the output of `kubectl get` with -o yaml or -o json";
         CommandError::usage(Fault::new(format!("{flag} {}: {why}", file.display()), remedy))
     })

@@ -1,9 +1,9 @@
 //! The format of `allow_file`.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
 
-use ipnet::IpNet;
+use encoding_rs_io::DecodeReaderBytes;
 
 use super::values;
 use crate::policy::peers::NetSet;
@@ -12,8 +12,7 @@ use crate::text::{self, Fault, LimitedFile};
 const MAX_ENTRIES: usize = 100_000;
 /// The size limit has room for `MAX_ENTRIES` IPv6 entries, each with a comment, in UTF-16.
 const MAX_MIB: u64 = 32;
-/// Far longer than any network, even in quotes and brackets.
-const MAX_ENTRY_BYTES: usize = 256;
+const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// Why an allow file cannot be used.
 #[derive(Debug)]
@@ -40,101 +39,50 @@ pub fn read(path: &Path) -> Result<NetSet, Unusable> {
     parsed
 }
 
-/// Holds one entry of the text at a time, so memory grows only with the list.
+/// Reads a line at a time, since the file may be larger than the proxy's memory limit.
 pub fn parse(source: impl Read, path: &Path) -> Result<NetSet, Unusable> {
-    let mut parser = Parser {
-        path,
-        nets: Vec::new(),
-        entry: String::new(),
-        line: 1,
-        previous: '\n',
-        in_comment: false,
-        is_blank: true,
-    };
-    let mut outcome = Ok(());
-    let decoded = text::decode_in_pieces(source, |piece| {
-        outcome = piece.chars().try_for_each(|c| parser.push(c));
-        outcome.is_ok()
-    });
-    decoded.map_err(|error| unreadable(path, &error))?;
-    outcome.and_then(|()| parser.end_entry())?;
-    if parser.is_blank {
-        return Err(broken(format!("{} is empty", path.display()), "to allow nobody, leave a # comment in it"));
-    }
-    Ok(parser.nets.into_iter().collect())
-}
-
-struct Parser<'a> {
-    path: &'a Path,
-    nets: Vec<IpNet>,
-    entry: String,
-    line: usize,
-    previous: char,
-    in_comment: bool,
-    is_blank: bool,
-}
-
-impl Parser<'_> {
-    fn push(&mut self, c: char) -> Result<(), Unusable> {
-        match (std::mem::replace(&mut self.previous, c), c) {
-            // Files joined with `cat` have a byte order mark at the start of each part.
-            ('\r', '\n') | (_, '\u{FEFF}') => {}
-            (_, '\r' | '\n') => {
-                self.end_entry()?;
-                (self.line, self.in_comment) = (self.line + 1, false);
+    let mut reader = BufReader::new(DecodeReaderBytes::new(source));
+    let (mut nets, mut number, mut is_blank) = (Vec::new(), 0, true);
+    loop {
+        let mut bytes = Vec::new();
+        let read = reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes);
+        if read.map_err(|error| unreadable(path, &error))? == 0 {
+            break;
+        }
+        for line in text::decode_lossy(&bytes).lines() {
+            number += 1;
+            is_blank &= line.trim().is_empty();
+            if bytes.len() == MAX_LINE_BYTES {
+                let what = format!("`{}` is not an address or a network", text::excerpt(line));
+                let fault = Fault::new(what, "write one on each line");
+                return Err(malformed(path, number, &text::excerpt(line), fault));
             }
-            _ if self.in_comment => {}
-            _ if c.is_whitespace() => self.end_entry()?,
-            (_, '#' | ',') => {
-                self.end_entry()?;
-                (self.in_comment, self.is_blank) = (c == '#', false);
-            }
-            (_, char::REPLACEMENT_CHARACTER) => return Err(not_text(self.path, text::not_utf8(self.line))),
-            _ => {
-                self.entry.push(c);
-                self.is_blank = false;
-                if self.entry.len() > MAX_ENTRY_BYTES {
-                    let what = format!("`{}` is not an address or a network", text::excerpt(&self.entry));
-                    return Err(self.bad_entry(Fault::new(what, "check that the path names the right file")));
-                }
+            for entry in values::split(line.split('#').next().unwrap_or_default()) {
+                let entry = entry.trim_matches(['"', '\'']);
+                nets.push(values::net(entry).map_err(|fault| malformed(path, number, entry, fault))?);
             }
         }
-        Ok(())
-    }
-
-    fn end_entry(&mut self) -> Result<(), Unusable> {
-        if self.entry.is_empty() {
-            return Ok(());
-        }
-        let net = values::net(self.entry.trim_matches(['"', '\''])).map_err(|fault| self.bad_entry(fault))?;
-        if self.nets.len() == MAX_ENTRIES {
-            let what = format!("{} has more than 100,000 entries", self.path.display());
+        if nets.len() > MAX_ENTRIES {
+            let what = format!("{} has more than 100,000 entries", path.display());
             return Err(Unusable::TooLarge(Fault::new(what, "join addresses into networks")));
         }
-        self.nets.push(net);
-        self.entry.clear();
-        Ok(())
     }
-
-    fn bad_entry(&self, fault: Fault) -> Unusable {
-        broken(format!("{}:{}: {}", self.path.display(), self.line, fault.what), fault.remedy)
+    if is_blank {
+        let what = format!("{} is empty", path.display());
+        return Err(Unusable::Broken(Fault::new(what, "to allow nobody, leave a # comment in it")));
     }
+    Ok(nets.into_iter().collect())
 }
 
-fn broken(what: String, remedy: impl Into<String>) -> Unusable {
-    Unusable::Broken(Fault::new(what, remedy))
-}
-
-fn not_text(path: &Path, why: String) -> Unusable {
-    broken(format!("{} is not text", path.display()), why)
+fn malformed(path: &Path, line: usize, entry: &str, fault: Fault) -> Unusable {
+    let Fault { what, remedy } = fault.quoting_briefly(entry);
+    let remedy = if text::is_garbled(entry) { "the file is not UTF-8 text, so save it as UTF-8" } else { &remedy };
+    Unusable::Broken(Fault::new(format!("{}:{line}: {what}", path.display()), remedy))
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Unusable {
-    match error.kind() {
-        ErrorKind::FileTooLarge => Unusable::TooLarge(Fault::unreadable(path, error)),
-        ErrorKind::InvalidData => not_text(path, error.to_string()),
-        _ => Unusable::Broken(Fault::unreadable(path, error)),
-    }
+    let fault = Fault::unreadable(path, error);
+    if error.kind() == ErrorKind::FileTooLarge { Unusable::TooLarge(fault) } else { Unusable::Broken(fault) }
 }
 
 #[cfg(test)]
@@ -142,9 +90,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn entries_and_line_numbers_survive_the_edges_of_the_pieces() {
+    fn a_long_file_keeps_its_entries_and_line_numbers_in_each_encoding() {
         let lines: String = (0..5000).map(|n| format!("10.0.{}.{} # é\r\n", n / 250, n % 250)).collect();
-        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+        let utf16 = |text: &str| Vec::from_iter(format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes));
         for encode in [|text: &str| text.as_bytes().to_vec(), utf16] {
             assert_eq!(parse(&encode(&lines)[..], "f".as_ref()).unwrap().nets().len(), 5000);
             let fault = parse(&encode(&format!("{lines}bad"))[..], "f".as_ref()).unwrap_err().into_fault();

@@ -47,7 +47,7 @@ pub fn read(path: &Path) -> Result<ParsedFile, Invalid> {
 
 /// As [`read`] would, if the file held these bytes.
 pub fn parse_bytes(path: &Path, bytes: &[u8]) -> Result<ParsedFile, Invalid> {
-    parse(path, decode(path, bytes)?)
+    parse(path, text::decode_lossy(bytes))
 }
 
 /// Reads only the line of one top-level key, so that errors in the other lines do not matter.
@@ -62,16 +62,14 @@ pub fn read_one_key(path: &Path, key: &KeySpec) -> Result<ParsedFile, Invalid> {
 fn read_text(path: &Path) -> Result<String, Invalid> {
     let bytes =
         text::read_file(path, 1).map_err(|error| Invalid::at(Place::Nowhere, Fault::unreadable(path, &error)))?;
-    decode(path, &bytes)
-}
-
-fn decode(path: &Path, bytes: &[u8]) -> Result<String, Invalid> {
-    text::decode_commented(bytes).map_err(|why| {
-        Invalid::at(Place::Named(path.display().to_string()), Fault::new("the settings file is not text", why))
-    })
+    Ok(text::decode_lossy(&bytes))
 }
 
 fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
+    if text.contains('\0') {
+        let fault = Fault::new("the settings file is not text", "check the path, or save the file as UTF-8");
+        return Err(Invalid::at(Place::Named(path.display().to_string()), fault));
+    }
     let file = Arc::new(SourceFile::new(path, tidy(cut_garbage(text))));
     let (table, syntax_errors) = DeTable::parse_recoverable(&file.text);
     let mut visitor = KeyVisitor { file: &file, errors: Vec::new(), unknown: Vec::new() };

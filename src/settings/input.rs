@@ -8,7 +8,7 @@ use config::{Value, ValueKind};
 use super::layer::Origin;
 use super::problem::SourceFile;
 use super::values;
-use crate::text::Fault;
+use crate::text::{self, Fault};
 
 /// How a value is written in the file, and how its flag takes arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +92,8 @@ impl<'a> Input<'a> {
     pub fn list<T, C: FromIterator<T>>(&mut self, parse: impl Fn(&str) -> Result<T, Fault>) -> Option<C> {
         let mut parsed = Vec::new();
         for item in &self.items {
-            match parse(&item.text) {
+            let not_text = || Fault::new("this value is not UTF-8 text", "save the file as UTF-8");
+            match if text::is_garbled(&item.text) { Err(not_text()) } else { parse(&item.text) } {
                 Ok(value) => parsed.push(value),
                 Err(fault) => self.errors.push((item.origin.clone(), fault.quoting_briefly(&item.text))),
             }

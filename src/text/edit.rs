@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-
-use super::read::unmarked_encoding;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The file, a blank line, and then `lines`.
 pub fn append(file: &[u8], lines: &str) -> Vec<u8> {
@@ -41,7 +39,7 @@ struct SavedFile<'a> {
 
 impl<'a> SavedFile<'a> {
     fn new(file: &'a [u8]) -> Self {
-        let (encoding, length) = Encoding::for_bom(file).unwrap_or((unmarked_encoding(file), 0));
+        let (encoding, length) = Encoding::for_bom(file).unwrap_or((UTF_8, 0));
         let (byte_order_mark, body) = file.split_at(length);
         let is_wide = [UTF_16LE, UTF_16BE].contains(&encoding);
         let body =

@@ -14,6 +14,6 @@ pub use escape::{printable, printable_json};
 pub use fault::Fault;
 pub use format::{counted, date, excerpt, list, rough_duration, shorten, size, wrap};
 pub use open::{LimitedFile, read_file, with_pipe_limit};
-pub use read::{decode, decode_commented, decode_in_pieces, decode_lossy, not_utf8};
+pub use read::{decode, decode_lossy, is_garbled};
 pub use shell::{shell_path, shell_word};
 pub use stdout::{print, print_json};

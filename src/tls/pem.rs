@@ -43,7 +43,7 @@ pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Fault> {
 /// `tool` is the openssl command that converts this kind of file.
 fn read(path: &Path, tool: &str) -> Result<String, Fault> {
     let bytes = text::read_file(path, 1).map_err(|error| Fault::unreadable(path, &error))?;
-    let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+    let text = text::decode_lossy(&bytes);
     if bytes.starts_with(&[0x30]) && !text.contains("-----BEGIN") {
         let remedy = format!("convert it: openssl {tool} -inform DER -in {} -out converted.pem", shell_path(path));
         return Err(Fault::new(format!("{} is DER, not PEM", path.display()), remedy));

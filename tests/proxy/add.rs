@@ -121,13 +121,29 @@ async fn the_file_keeps_its_bytes_its_encoding_and_its_line_ends() {
         |text| text.replace('\n', "\r").into(),
         |text| text.chars().map(|c| c as u8).collect(),
         |text| format!("\u{FEFF}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
     ];
     for save in forms {
         let proxy = with_file(save(text.trim_end()));
         let report = added(&proxy, &[&URL, &OPEN]).await;
         assert_eq!(fs::read(proxy.path("doorstep.toml")).unwrap(), save(&(text.clone() + &table(&report))));
     }
+}
+
+#[tokio::test]
+async fn utf_16_without_a_byte_order_mark_is_refused_and_left_alone() {
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let settings = utf16(&one_app(free_address()));
+    let proxy = with_file(&settings);
+    for command in [&["add", "notes", "--upstream", "echo"][..], &["remove", "web"], &["check"]] {
+        proxy.cli(command).await.fails(2, &["is not text", "UTF-8"]);
+    }
+    assert_eq!(fs::read(proxy.path("doorstep.toml")).unwrap(), settings);
+
+    let (path, tokens) = (proxy.path("tokens"), utf16("# tokens\n"));
+    proxy.write("tokens", &tokens);
+    proxy.cli(&["token", "add", "ci", "--file", path.to_str().unwrap()]).await.fails(1, &["is not UTF-8 text"]);
+    assert_eq!(fs::read(path).unwrap(), tokens);
 }
 
 #[tokio::test]

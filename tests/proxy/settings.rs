@@ -191,6 +191,7 @@ fn each_mistake_is_named() {
     }
     let ring = format!("{}{}", BASE.replace("eth0:9119", "127.0.0.1:1"), second("127.0.0.1:9119", "localhost:1"));
     check(ring).fails(2, &["leads back"]);
+    check([b"state_dir = 'caf\xE9'\n", BASE.as_bytes()].concat()).fails(2, &["doorstep.toml:1:", "not UTF-8"]);
     check(format!("{BASE}#{}", "a".repeat(1 << 20))).fails(2, &["doorstep.toml", "larger than 1 MiB"]);
     run(&mut doorstep(&["check", "--config", "/no/such.toml"])).fails(2, &["/no/such.toml"]);
 }

@@ -65,9 +65,8 @@ impl Plan {
         } else {
             std::fs::read(path)
         };
-        let text = bytes.map_err(|error| error.to_string()).and_then(|bytes| text::decode(&bytes));
-        text.and_then(|text| Self::parse(&text))
-            .map_err(|problem| Error::Usage(format!("--next {}: {problem}", path.display())))
+        let plan = bytes.map_err(|error| error.to_string()).and_then(|bytes| Self::parse(&text::decode_lossy(&bytes)));
+        plan.map_err(|problem| Error::Usage(format!("--next {}: {problem}", path.display())))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -34,7 +34,7 @@ impl Placement {
     /// Fills in what was not given from the file that we wrote before, and from the namespaces that the apps are in: a
     /// renewed Secret that went somewhere else would leave the one in use to expire.
     pub fn or_as_in(mut self, earlier: &Path) -> Self {
-        let yaml = text::read_file(earlier, 1).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
+        let yaml = text::read_file(earlier, 1).map(|bytes| text::decode_lossy(&bytes)).unwrap_or_default();
         let secrets = parse_stream(&yaml).unwrap_or_default();
         let values = |key: &'static str| {
             secrets.iter().filter_map(move |secret| names::subdomain(secret["metadata"][key].as_str()?).ok())

@@ -41,7 +41,7 @@ pub(super) fn change(kind: Kind, path: &Path, name: &str, hash: Option<&str>) ->
     };
     let old = text::decode_lossy(&bytes);
     // Bytes that did not decode are kept as they are, which works only if the file is not UTF-16.
-    let is_lossy = old.contains(char::REPLACEMENT_CHARACTER);
+    let is_lossy = text::is_garbled(&old);
     if is_lossy && bytes.contains(&0) {
         return Err(Fault::new(
             format!("{} is not UTF-8 text", path.display()),

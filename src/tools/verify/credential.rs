@@ -31,8 +31,7 @@ impl Credential {
 
     fn add_file(&mut self, path: &Path) -> Result<(), Fault> {
         let bytes = text::read_file(path, 1).map_err(|error| Fault::unreadable(path, &error))?;
-        let text = text::decode_commented(&bytes);
-        let text = text.map_err(|why| Fault::new(format!("{} is not text", path.display()), why))?;
+        let text = text::decode_lossy(&bytes);
         let lines = (1..).zip(text.lines().map(str::trim));
         let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
         if lines.peek().is_none() {
@@ -47,6 +46,9 @@ impl Credential {
         let (name, value) = line.split_once(':').ok_or_else(malformed)?;
         let name = HeaderName::try_from(name.trim()).map_err(|_| malformed())?;
         let mut value = HeaderValue::try_from(value.trim()).map_err(|_| malformed())?;
+        if text::is_garbled(line) {
+            return Err(Fault::new(format!("{place} is not UTF-8 text"), "save the file as UTF-8"));
+        }
         if value.is_empty() {
             return Err(Fault::new(format!("{place} gives {name} no value"), "write one after the colon"));
         }
