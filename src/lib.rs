@@ -5,7 +5,7 @@
 #![doc(hidden)]
 
 pub mod cli;
-mod control;
+pub mod control;
 pub mod kube_objects;
 mod notice;
 mod observe;

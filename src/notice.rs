@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::text::Fault;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Notice {
     /// A file, a flag or a variable.
     pub source: Option<String>,

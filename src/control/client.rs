@@ -47,7 +47,10 @@ pub(super) fn request<T: DeserializeOwned>(path: &Path, command: &str, timeout: 
     socket.write_all(format!("{command}\n").as_bytes())?;
     let mut response = Vec::new();
     socket.take(16 << 20).read_to_end(&mut response)?;
-    serde_json::from_slice(&response).map_err(|_| io::Error::other("it closed the socket without an answer"))
+    serde_json::from_slice(&response).map_err(|error| match error.is_eof() {
+        true => io::Error::other("it closed the socket without a response"),
+        false => io::Error::other("it is another version than this command; restart the service"),
+    })
 }
 
 /// The error message for a failed request, with a remedy.

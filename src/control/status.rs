@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::notice::Notice;
 
-// A command may be newer than the proxy that it asks, so a missing field takes its default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Status {
     pub version: String,
     pub pid: u32,
@@ -35,7 +33,6 @@ pub struct Status {
 
 /// A listener with several apps. Its connections belong to no one app, and neither does a request that names none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct SharedListenerStatus {
     /// Its entries of `listen`.
     pub name: String,
@@ -49,7 +46,6 @@ pub struct SharedListenerStatus {
 
 /// Memory is in bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct BudgetStatus {
     pub max_memory: u64,
     /// The process's RSS.
@@ -65,7 +61,6 @@ pub struct BudgetStatus {
 
 /// One app's part of the budget.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ShareStatus {
     pub memory: u64,
     pub descriptors: u64,
@@ -76,7 +71,6 @@ pub struct ShareStatus {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Reloads {
     pub succeeded: u64,
     pub failed: u64,
@@ -85,7 +79,6 @@ pub struct Reloads {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AllowFileStatus {
     pub path: String,
     /// The number of entries in use, not counting those that lie within another.
@@ -95,7 +88,6 @@ pub struct AllowFileStatus {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AppStatus {
     pub name: String,
     pub mode: String,
@@ -175,7 +167,6 @@ pub struct LastArrival {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct UpstreamTlsStatus {
     /// How the app's certificate is checked: `none`, `pin` or `ca`.
     pub verification: String,
@@ -184,7 +175,6 @@ pub struct UpstreamTlsStatus {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AuthStatus {
     pub users_file: Option<AuthFileStatus>,
     pub tokens_file: Option<AuthFileStatus>,
@@ -200,7 +190,6 @@ pub struct AuthStatus {
 
 /// What the apps' logins have in common.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct LoginsStatus {
     /// By the path of their file.
     pub users: BTreeMap<String, Vec<LastVisit>>,
@@ -211,7 +200,6 @@ pub struct LoginsStatus {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct LastVisit {
     pub name: String,
     /// In seconds since 1970. Only a session's is known from before the proxy started.
@@ -219,7 +207,6 @@ pub struct LastVisit {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AuthFileStatus {
     pub path: String,
     /// The number of users or tokens in force.
@@ -230,7 +217,6 @@ pub struct AuthFileStatus {
 
 /// Times are in seconds since 1970.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct TlsStatus {
     pub certificate_expires: u64,
     pub client_ca_expires: Option<u64>,
@@ -250,7 +236,6 @@ pub struct ClientCertificate {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Counts {
     pub connections_accepted: u64,
     pub connections_open: u64,
@@ -278,7 +263,6 @@ pub struct RecentClient {
 
 /// The response to `doorstep reload`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ReloadReport {
     pub ok: bool,
     pub errors: Vec<Notice>,
@@ -291,7 +275,6 @@ pub struct ReloadReport {
 
 /// Times are in seconds since 1970.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AgentStatus {
     /// `None` before `doorstep join`, and when the agent does not answer.
     pub device: Option<String>,

@@ -5,6 +5,8 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex};
 
+use doorstep::control::status::{AppStatus, Status};
+
 use crate::mock::{self, response, status};
 use crate::{Setup, free_address, listener};
 
@@ -120,8 +122,9 @@ fn listening_beyond_loopback_is_a_risk_for_unix_and_tcp_apps() {
 fn an_app_that_only_the_proxy_cannot_reach_is_a_fault() {
     let app = mock::healthy().to_string();
     let setup = Setup::new(&app);
-    let status =
-        serde_json::json!({ "apps": [{ "name": "app", "upstream": app, "upstream_error": "Permission denied" }] });
+    let upstream_error = Some("Permission denied".into());
+    let apps = vec![AppStatus { name: "app".into(), upstream: app, upstream_error, ..AppStatus::default() }];
+    let status = serde_json::json!(Status { apps, ..Status::default() });
     let control = UnixListener::bind(setup.path("control")).unwrap();
     std::thread::spawn(move || {
         for mut stream in control.incoming().flatten() {

@@ -428,7 +428,9 @@ async fn an_absent_or_older_proxy_is_named_before_any_request() {
             }
         }
     });
-    proxy.cli(&flags).await.fails(1, &["(pid 7) is older", "restart"]);
+    for command in [&flags[..], &["status"]] {
+        proxy.cli(command).await.fails(1, &["another version", "restart the service"]);
+    }
     assert_eq!(front.connections(), 0);
 }
 

@@ -1,6 +1,6 @@
 //! The running proxy, as `verify` asks it: for marks, and for what its listeners have seen.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 
 use super::facts::Change;
@@ -20,16 +20,7 @@ pub struct Proxy<'a> {
 impl<'a> Proxy<'a> {
     pub fn find(socket: &'a Path) -> Result<Self, String> {
         let needed = |error| format!("verify needs the running proxy: {}", control::explain(socket, &error));
-        let status = control::status(socket).map_err(needed)?;
-        // A proxy closes the socket on a command that it does not know.
-        match control::arrivals(socket, "none") {
-            Err(error) if error.kind() == ErrorKind::Other => Err(format!(
-                "the running doorstep (pid {}) is older than this command, and cannot recognise its requests; \
-                 restart it, such as with `sudo systemctl restart doorstep`",
-                status.pid
-            )),
-            other => other.map(|_| Self { socket, status }).map_err(needed),
-        }
+        Ok(Self { socket, status: control::status(socket).map_err(needed)? })
     }
 
     pub fn status(&self) -> &Status {
