@@ -1,9 +1,11 @@
 //! A flag of `manifests` for each `cluster.*` key.
 
 use clap::builder::PossibleValuesParser;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 
 use crate::settings::cluster::{RIVALS, short_flag};
+use crate::settings::values::is_none;
 use crate::settings::{AnyKey, ClusterFlags, KeySpec, RouteApi, Shape, keys};
 
 pub struct ClusterArgs(pub ClusterFlags);
@@ -53,7 +55,16 @@ impl FromArgMatches for ClusterArgs {
                 _ => Some(matches.get_many::<String>(&id)?.cloned().collect()),
             }
         };
-        Ok(Self(ClusterFlags { given: keys::specs().filter_map(|key| Some((key.name, values(key)?))).collect() }))
+        let mut flags = ClusterFlags::default();
+        for (key, given) in keys::specs().filter_map(|key| Some((key, values(key)?))) {
+            if given.len() > 1 && given.iter().any(|value| is_none(value)) {
+                let flag = short_flag(key).unwrap_or_default();
+                let message = format!("`none` switches --{flag} off, so it cannot be one of several values\n");
+                return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+            }
+            flags.given.insert(key.name, given);
+        }
+        Ok(Self(flags))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -150,6 +150,7 @@ fn none_switches_a_key_off() {
     assert_eq!(middlewares("--middleware none"), Value::Null);
     assert_eq!(middlewares("--no-auth"), json!([{ "name": "login" }]));
     assert_eq!(middlewares("--cluster-middleware none"), Value::Null);
+    desk.run(&format!("{BARE} --middleware none,login")).fails(2, "`none` switches --middleware off");
 }
 
 #[test]
