@@ -11,6 +11,8 @@ from shipping.traffic import PORT, assert_refused, assert_served, lab_with_app
 from support.programs import CHECKOUT, run
 
 TARGET = "aarch64-unknown-linux-gnu"
+# Where qemu finds the glibc that the binary was linked against.
+LIBRARIES = TOOLS / "compiler-root/usr/aarch64-linux-gnu"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ def binary(tmp_path_factory):
     environment = podman.environment | {
         "CROSS_TARGET_AARCH64_UNKNOWN_LINUX_GNU_IMAGE": STAND_IN,
         "CROSS_CONTAINER_ENGINE": "podman",
-        # With the crates at the host's path, cross/release can reuse this build.
+        # The build is offline, so it takes the host's crates.
         "CROSS_CONTAINER_OPTS": f"--network=host --pull=never -v {CARGO_HOME}:{CARGO_HOME} -e CARGO_HOME={CARGO_HOME}",
         "CROSS_CUSTOM_TOOLCHAIN": "1",
         "CARGO_HOME": str(CARGO_HOME),
@@ -36,8 +38,8 @@ def binary(tmp_path_factory):
     return CHECKOUT / "target" / TARGET / "release/doorstep"
 
 
-def test_cross_gives_a_small_static_binary(binary):
-    assert_portable(binary, "arm64")
+def test_cross_gives_a_small_binary_that_needs_only_glibc(binary):
+    assert_portable(binary, "arm64", static=False)
 
 
 def test_the_black_box_tests_pass_on_a_cortex_a53(binary):
@@ -53,7 +55,8 @@ def test_the_black_box_tests_pass_on_a_cortex_a53(binary):
     # In a user namespace the registration is private.
     private = ["unshare", "--user", "--map-root-user", "--mount"]
     argv = [*private, "sh", "-ec", script, binary, built["doorstep"], built["proxy"]]
-    done = run(*argv, env={"QEMU_CPU": "cortex-a53"}, cwd=CHECKOUT, timeout=BUILD_TIMEOUT)
+    emulation = {"QEMU_CPU": "cortex-a53", "QEMU_LD_PREFIX": str(LIBRARIES)}
+    done = run(*argv, env=emulation, cwd=CHECKOUT, timeout=BUILD_TIMEOUT)
     assert re.search(r"test result: ok\. [1-9]\d* passed", done.stdout), done.stdout
     print(done.stdout)
 
@@ -62,7 +65,20 @@ def test_the_black_box_tests_pass_on_a_cortex_a53(binary):
 def test_it_serves_on_later_pis(binary, tmp_path, cpu, page_size):
     with lab_with_app(tmp_path) as lab:
         flags = f"--listen {lab.pi.ipv4}:{PORT} --upstream 127.0.0.1:{PORT} --allow {lab.node.ipv4}"
-        proxy = lab.pi.serve(PORT, "qemu-aarch64-static", "-cpu", cpu, "-p", page_size, binary, "run", *flags.split())
+        qemu = ["qemu-aarch64-static", "-L", LIBRARIES, "-cpu", cpu, "-p", page_size]
+        proxy = lab.pi.serve(PORT, *qemu, binary, "run", *flags.split())
         assert_served(lab.node)
         assert_refused(lab.stranger)
+        assert proxy.stop() == 0
+
+
+def test_it_looks_up_an_upstream_by_name(binary, tmp_path):
+    hosts = tmp_path / "hosts"
+    hosts.write_text("127.0.0.1 app.test\n")
+    with_hosts = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /etc/hosts; exec "$@"', hosts]
+    with lab_with_app(tmp_path) as lab:
+        flags = f"--listen {lab.pi.ipv4}:{PORT} --upstream app.test:{PORT} --allow {lab.node.ipv4}"
+        argv = ["qemu-aarch64-static", "-L", LIBRARIES, binary, "run", "--allow-remote-upstream", *flags.split()]
+        proxy = lab.pi.serve(PORT, *with_hosts, *argv)
+        assert_served(lab.node)
         assert proxy.stop() == 0

@@ -88,6 +88,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    raw::use_built_in_name_services();
     // `run` takes SIGHUP for a reload, and one may come before it has a handler.
     raw::hold_hangups(true);
     let matches = Cli::command().get_matches();

@@ -31,6 +31,7 @@ use outcome::{Conclusion, Error};
 
 /// Runs the plugin with the process's arguments.
 pub fn main() -> ExitCode {
+    crate::sys::raw::use_built_in_name_services();
     let (code, message) = match run(Cli::parse()) {
         Ok(Conclusion::Fine) => return ExitCode::SUCCESS,
         Ok(Conclusion::NeedsAttention) => return ExitCode::FAILURE,

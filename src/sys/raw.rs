@@ -91,29 +91,18 @@ pub fn hold_hangups(is_held: bool) {
     }
 }
 
-/// The version of glibc, such as `2.36`, if it is linked statically.
-pub fn static_glibc_version() -> Option<&'static str> {
-    #[cfg(target_env = "gnu")]
-    if cfg!(target_feature = "crt-static") {
-        // SAFETY: glibc returns a constant string that ends in a NUL.
-        return unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().ok();
-    }
-    None
-}
-
-/// Makes glibc ignore `nsswitch.conf` for hosts and users. No look-up may be under way. Returns whether it worked.
-pub fn use_built_in_name_services() -> bool {
-    #[cfg(target_env = "gnu")]
+/// Makes a static glibc ignore `nsswitch.conf`, since it would load the host's modules and crash in them. That takes
+/// glibc 2.34, which `cross/build` requires. Call it before any thread starts.
+pub fn use_built_in_name_services() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     {
         unsafe extern "C" {
             fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
         }
         // SAFETY: the declaration is that of <nss.h>, and the arguments are constant strings that end in a NUL.
         unsafe {
-            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) == 0
-                && __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) == 0
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+            __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
         }
     }
-    #[cfg(not(target_env = "gnu"))]
-    true
 }

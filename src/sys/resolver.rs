@@ -1,16 +1,14 @@
-//! Looking up names. A static glibc loads the host's modules that `nsswitch.conf` names, and crashes in them, so every
-//! look-up in either program must come through here.
+//! Looking up names, on a bounded number of threads.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Mutex, OnceLock};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Mutex;
 
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 use super::limits::is_out_of_descriptors;
-use super::raw;
 use crate::sync::lock;
 
 /// How many different names are looked up at once. Each takes a thread and a reserved descriptor.
@@ -29,70 +27,15 @@ type PendingAnswer = watch::Receiver<Option<Answer>>;
 static THREADS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
 static PENDING: Mutex<BTreeMap<String, PendingAnswer>> = Mutex::new(BTreeMap::new());
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Support {
-    /// Whatever `nsswitch.conf` names.
-    Full,
-    FilesAndDns,
-    None,
-}
-
-impl Support {
-    /// Before 2.34, even `files` and `dns` are modules.
-    fn of_static_glibc(version: &str) -> Self {
-        let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
-        if numbers[..] >= [2, 34][..] { Self::FilesAndDns } else { Self::None }
-    }
-}
-
-fn support() -> Support {
-    static SUPPORT: OnceLock<Support> = OnceLock::new();
-    *SUPPORT.get_or_init(|| match raw::static_glibc_version().map(Support::of_static_glibc) {
-        None => Support::Full,
-        Some(Support::FilesAndDns) if raw::use_built_in_name_services() => Support::FilesAndDns,
-        Some(_) => Support::None,
-    })
-}
-
-/// Sets glibc up ahead of the first look-up, which may come when no descriptor is left to do it with.
-pub fn prepare() {
-    support();
-}
-
-/// Makes it safe for a library to look `host` up, or says why this build cannot.
-pub fn permit(host: &str) -> Result<(), String> {
-    if support() != Support::None || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
-        return Ok(());
-    }
-    let version = raw::static_glibc_version().unwrap_or_default();
-    Err(format!(
-        "this build cannot look up {host}, since it is linked statically with glibc {version}; \
-         give an IP address, or use a release file or a build made with glibc 2.34 or later"
-    ))
-}
-
 /// What to add to the message of a look-up that failed.
-pub fn advice() -> &'static str {
-    match support() {
-        Support::FilesAndDns => {
-            "; a static build asks only /etc/hosts and DNS, not mDNS, so put the name in one of them or give an IP address"
-        }
-        _ => "",
-    }
-}
+pub const ADVICE: &str = if cfg!(target_feature = "crt-static") {
+    "; a static build asks only /etc/hosts and DNS, not mDNS, so put the name in one of them or give an IP address"
+} else {
+    ""
+};
 
-/// Without `HOME`, the standard library looks the user up.
-#[cfg(feature = "kube")]
-pub fn home_dir() -> Option<std::path::PathBuf> {
-    match support() {
-        Support::None => std::env::var_os("HOME").filter(|home| !home.is_empty()).map(Into::into),
-        _ => std::env::home_dir(),
-    }
-}
-
-/// All who ask for a name while it is being looked up share that look-up.
+/// Concurrent requests for one name share a look-up.
 pub async fn resolve(name: &str, port: u16) -> Answer {
-    permit(name).map_err(LookupError::Unresolved)?;
     let mut addresses = shared(name, look_up).await?;
     addresses.iter_mut().for_each(|address| address.set_port(port));
     Ok(addresses)
@@ -134,7 +77,7 @@ fn look_up(name: &str) -> Answer {
         let spare = eventfd(0, EventfdFlags::CLOEXEC).map_err(io::Error::from);
         match is_out_of_descriptors(&error) || spare.is_err_and(|error| is_out_of_descriptors(&error)) {
             true => LookupError::Shortage("doorstep itself has no file descriptor left"),
-            false => LookupError::Unresolved(format!("{error}{}", advice())),
+            false => LookupError::Unresolved(format!("{error}{ADVICE}")),
         }
     })
 }
@@ -146,13 +89,6 @@ mod tests {
     use std::task::{Context, Waker};
 
     use super::*;
-
-    #[test]
-    fn a_static_glibc_resolves_from_2_34_on() {
-        let resolves = |version| Support::of_static_glibc(version) == Support::FilesAndDns;
-        assert_eq!(["2.9", "2.23", "2.33", ""].map(resolves), [false; 4]);
-        assert_eq!(["2.34", "2.41.9000", "3.0"].map(resolves), [true; 3]);
-    }
 
     #[tokio::test]
     async fn a_name_that_hangs_is_looked_up_once_and_delays_no_other() {

@@ -24,11 +24,14 @@ def tarball(program: str, architecture: str = "amd64") -> Path:
     return DIST / f"{program}-{VERSION}-linux-{architecture}.tar.gz"
 
 
-def assert_portable(binary: Path, architecture: str) -> None:
-    """Static, stripped, and loadable with any page size that the architecture has."""
+def assert_portable(binary: Path, architecture: str, *, static: bool = True) -> None:
+    """Stripped, static or in need of glibc alone, and loadable with any page size that the architecture has."""
     report = run("readelf", "--wide", "--file-header", "--segments", "--sections", "--dynamic", binary).stdout
     assert re.search({"amd64": r"Machine: .*X86-64", "arm64": r"Machine: +AArch64"}[architecture], report), report
-    assert not re.search(r"INTERP|NEEDED|\.symtab", report), report
+    assert ".symtab" not in report, report
+    assert ("INTERP" not in report) == static, report
+    for library in re.findall(r"\(NEEDED\).*\[(.+)\]", report):
+        assert not static and re.match(r"(libc|libm|libdl|libpthread|librt|libgcc_s|ld-linux-\w+)\.so", library), report
     alignments = [int(found, 16) for found in re.findall(r"(?m)^ +LOAD .* (0x\w+)$", report)]
     assert min(alignments) >= {"amd64": 4096, "arm64": 65536}[architecture], report
     if (binary.name, architecture) == ("doorstep", "arm64"):

@@ -15,7 +15,6 @@ use crate::kube_objects::agent::object_name;
 use crate::plugin::api::ApiConnection;
 use crate::plugin::nodes::file;
 use crate::plugin::token;
-use crate::sys::resolver;
 use crate::tools::pair::authority::DAY;
 
 const FILE: &str = "state.json";
@@ -82,7 +81,6 @@ impl Credential {
 pub fn connect(enrollment: &Enrollment, timeout: Duration) -> Result<ApiConnection, String> {
     let server = &enrollment.server;
     let mut config = kube::Config::new(server.parse().map_err(|_| format!("`{server}` is not a URL"))?);
-    resolver::permit(config.cluster_url.host().unwrap_or_default())?;
     let authorities = enrollment.authorities.iter().map(|text| STANDARD.decode(text)).collect::<Result<Vec<_>, _>>();
     config.root_cert = Some(authorities.map_err(|_| "the server's CA is damaged")?).filter(|all| !all.is_empty());
     config.tls_server_name.clone_from(&enrollment.tls_server_name);

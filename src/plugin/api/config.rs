@@ -9,7 +9,6 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::plugin::Error;
 use crate::plugin::access::Access;
-use crate::sys::resolver;
 
 pub async fn load(access: &Access) -> Result<Config, Error> {
     let mut config = match read(access)? {
@@ -28,9 +27,6 @@ pub async fn load(access: &Access) -> Result<Config, Error> {
     if [&config.cluster_url].into_iter().chain(&config.proxy_url).all(|url| url.scheme_str() == Some("http")) {
         config.root_cert.get_or_insert_default();
     }
-    // kube does its own look-up: of the proxy if there is one, and else of the server.
-    let first_hop = config.proxy_url.as_ref().unwrap_or(&config.cluster_url);
-    resolver::permit(first_hop.host().unwrap_or_default()).map_err(Error::Failed)?;
     Ok(config)
 }
 
@@ -38,7 +34,7 @@ fn read(access: &Access) -> Result<Option<Kubeconfig>, Error> {
     let paths = match (&access.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
         (Some(path), _) => vec![path.clone()],
         (None, Some(list)) => std::env::split_paths(&list).collect(),
-        (None, None) => resolver::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
     };
     let mut merged: Option<Kubeconfig> = None;
     // Only a file named by the flag has to exist.

@@ -36,7 +36,7 @@ impl ApiError {
             error => {
                 let cause = root_cause(&error);
                 // The standard library gives a failed look-up no error kind of its own.
-                let advice = if cause.starts_with("failed to lookup address") { resolver::advice() } else { "" };
+                let advice = if cause.starts_with("failed to lookup address") { resolver::ADVICE } else { "" };
                 Self::Failed(format!("cannot reach {server}: {cause}{advice}"))
             }
         }

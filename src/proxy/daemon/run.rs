@@ -25,7 +25,7 @@ use crate::proxy::listener::{Registry, ReloadAction};
 use crate::settings::{Settings, Sources, keys};
 use crate::sys::systemd::{self, Inherited};
 use crate::sys::ticker::Ticker;
-use crate::sys::{limits, raw, resolver};
+use crate::sys::{limits, raw};
 use crate::text;
 
 /// Files and interfaces are looked at this often. An idle proxy wakes for nothing else.
@@ -35,7 +35,6 @@ const TICK: Duration = Duration::from_secs(2);
 pub fn run(sources: Sources, settings: Settings) -> Result<(), String> {
     let inherited = Inherited::take();
     raw::keep_buffers_warm();
-    resolver::prepare();
     let capacity = limits::raise_for_connections();
     let rust_log = sources.environment.get("RUST_LOG").filter(|_| !sources.is_given(&keys::LOG_LEVEL));
     let log = Log::start(settings.log_format, settings.log_level, rust_log.map(String::as_str))
