@@ -7,6 +7,7 @@ mod folder;
 pub mod join;
 pub mod manifests;
 pub mod pair;
+mod probe;
 pub mod remove;
 pub mod report;
 pub mod users;

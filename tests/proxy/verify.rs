@@ -272,7 +272,7 @@ async fn a_forward_auth_service_counts_as_doorsteps_login_and_never_sees_the_mar
 #[tokio::test]
 async fn a_login_in_front_leaves_the_rest_unproven_without_a_credential() {
     let rig = rig("login = 'traefik'").await;
-    let front = Front::start(rig.address, |head, _| match head.contains("cookie: id=right") {
+    let front = Front::start(rig.address, |head, _| match head.contains("Cookie: id=right") {
         true => Turn::Forward(NODE),
         false => Turn::Answer(DENIED),
     });
@@ -293,7 +293,7 @@ async fn a_credential_goes_to_no_other_origin() {
         Front::start(rig.address, |_, _| Turn::Answer("302 Found\r\nLocation: http://sso.example.org/?x=y\r\n\r\n"));
     front.verify(&rig.proxy, &["-H", "Cookie: id=1"]).await.has("traefik", "note", "to http://sso.example.org/");
     let [first, second] = &front.heads()[..] else { panic!("{:?}", front.heads()) };
-    assert!(!first.contains("id=1") && second.contains("id=1") && second.contains("host: app.example.org"));
+    assert!(!first.contains("id=1") && second.contains("id=1") && second.contains("Host: app.example.org"));
 
     let second_app =
         format!("[apps.b]\nlisten = '{}'\nupstream = 'echo'\npublic_url = 'http://b.example.org'", free_address());

@@ -1,6 +1,6 @@
 //! The harmless requests that show whether a known app lets a stranger in, and how to read their answers.
 
-use super::response::{ProbeResponse, ResponseKind};
+use crate::tools::probe::{ProbeResponse, ResponseKind};
 
 /// What an answer proves, in words that follow the request: "GET /settings" and then "gets 200".
 #[derive(Clone, Debug, PartialEq, Eq)]

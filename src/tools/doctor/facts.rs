@@ -9,7 +9,7 @@ use http::StatusCode;
 
 use super::access::Access;
 use super::known_apps::KnownApp;
-use super::response::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 use crate::control::agent::AgentStatus;
 use crate::control::status::Status;
 use crate::policy::host::Site;

@@ -1,7 +1,7 @@
 //! Well-known apps: how to recognise each, and its own settings.
 
 use super::access::{self, LoginTest, PathTest, Service};
-use super::response::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 
 /// What to do, and a line to copy. `{name}`, `{url}` and `{port}` are filled in.
 pub type Advice = (&'static str, &'static str);

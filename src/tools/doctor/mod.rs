@@ -8,14 +8,12 @@ mod gather;
 mod judge;
 mod known_apps;
 mod line;
-mod response;
 mod survey;
 
 use std::io;
 use std::path::Path;
 
 pub use line::{Check, Line};
-pub use response::{ProbeResponse, ResponseKind};
 pub use survey::{Listening, Survey, listening, survey};
 
 use crate::settings::Settings;

@@ -7,7 +7,7 @@ use crate::control::mark::{Answer, Arrival};
 use crate::policy::host::Site;
 use crate::tls::Validity;
 use crate::tls::client::HandshakeError;
-use crate::tools::doctor::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 
 /// One URL, as far as it could be followed.
 pub struct Visit {

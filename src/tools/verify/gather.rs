@@ -1,25 +1,29 @@
 //! Collects the facts. It contacts only the control socket, the resolver, and each `public_url` or `--via`.
 
 use std::net::{IpAddr, SocketAddr};
-use std::str::FromStr;
-use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::str::{FromStr};
+use std::sync::{Arc};
+use std::time::{Duration, SystemTime};
 
-use http::Uri;
+use http::{Uri};
 use http::header::{HeaderMap, LOCATION};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::rustls::ClientConfig;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::rustls::{ClientConfig};
 
-use super::client::{self, Get, Io};
-use super::credential::Credential;
-use super::facts::{Attempt, Change, Lookup, Reached, Requests, Sighting, Traffic, Visit};
-use super::proxy::Proxy;
 use crate::control::mark::{Arrival, LIFETIME};
-use crate::policy::fields::VERIFY_MARK;
+use crate::policy::fields::{VERIFY_MARK};
 use crate::policy::host::{Authority, Site};
+use crate::proxy::stream::{Stream};
 use crate::settings::{AppSettings, Mode};
 use crate::sys::resolver::{self, LookupError};
 use crate::tools::manifests::{object_name, standby};
+use crate::tools::{probe};
+use super::client::{self, Get};
+use super::credential::{Credential};
+use super::facts::{Attempt, Change, Lookup, Reached, Requests, Sighting, Traffic, Visit};
+use super::proxy::{Proxy};
+
+
 
 const LOOKUP_TIME: Duration = Duration::from_secs(15);
 /// How long a response may take, beyond the app's `connect_timeout`.
@@ -122,7 +126,7 @@ async fn look_up(site: Option<&Site>, via: Option<Via>) -> Lookup {
 }
 
 /// Holds the connection open, and sends nothing, until the proxy has counted a connection.
-async fn await_tunnel(app: &AppSettings, proxy: &mut Proxy<'_>, _open: Box<dyn Io>) -> Result<Change, String> {
+async fn await_tunnel(app: &AppSettings, proxy: &mut Proxy<'_>, _open: Stream) -> Result<Change, String> {
     const PAUSE: Duration = Duration::from_millis(400);
     let deadline = Instant::now() + TUNNEL_TIME;
     loop {
@@ -140,7 +144,7 @@ struct Visitor<'a, 'p> {
     site: &'a Site,
     address: SocketAddr,
     /// The connection whose certificate is reported, until the first request takes it.
-    unused: Option<Box<dyn Io>>,
+    unused: Option<Stream>,
     proxy: Option<&'a mut Proxy<'p>>,
     options: &'a Options,
 }
@@ -208,9 +212,9 @@ impl Visitor<'_, '_> {
                 .map(|open| open.0),
         };
         let mark = self.proxy.as_ref().map(|proxy| proxy.mark()).transpose()?;
-        let patience = self.app.timeouts.connect.saturating_add(RESPONSE_TIME).min(LIFETIME * 2 / 3);
-        let get = Get { site: self.site, target, mark: mark.as_deref(), service, credential, patience };
-        let response = get.send(stream).await;
+        let request = Get { site: self.site, target, mark: mark.as_deref(), service, credential }.request();
+        let deadline = Instant::now() + self.app.timeouts.connect.saturating_add(RESPONSE_TIME).min(LIFETIME * 2 / 3);
+        let response = probe::get(async { stream }, false, target, request, deadline).await;
         let Some((proxy, mark)) = self.proxy.as_mut().zip(mark) else {
             return Ok(Attempt { response, sighting: Sighting::Unobserved, has_mark: false });
         };

@@ -14,7 +14,7 @@ use crate::text::shorten;
 use crate::tools::doctor::access::{Access, LoginTest, Service};
 use crate::tools::doctor::facts::{Probe, Protocol};
 use crate::tools::doctor::known_apps;
-use crate::tools::doctor::response::excerpt;
+use crate::tools::probe::excerpt;
 
 /// An app that left a GET unanswered is most likely none of the three, and should not hold up the report again.
 const WAIT_IF_SILENT: Duration = Duration::from_secs(1);

@@ -13,7 +13,7 @@ use crate::settings::{AppSettings, Settings};
 use crate::tools::doctor::access::{Access, LoginTest};
 use crate::tools::doctor::facts::{Detour, HostProbe, PathProbe};
 use crate::tools::doctor::known_apps::{self, KnownApp};
-use crate::tools::doctor::response::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 
 /// The timeout for all requests to one app together.
 const TIME_LIMIT: Duration = Duration::from_secs(30);

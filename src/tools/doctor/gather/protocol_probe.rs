@@ -12,7 +12,7 @@ use crate::proxy::stream::Stream;
 use crate::proxy::upstream::connector;
 use crate::settings::{AppSettings, ProxyVersion};
 use crate::tools::doctor::facts::{HostProbe, Protocol};
-use crate::tools::doctor::response::{ProbeResponse, ResponseKind, excerpt};
+use crate::tools::probe::{ProbeResponse, ResponseKind, excerpt};
 
 const WAIT_FOR_GREETING: Duration = Duration::from_millis(500);
 const WAIT_FOR_REPLY: Duration = Duration::from_secs(3);

@@ -1,28 +1,29 @@
 //! An anonymous visitor's GET, as it would reach the app through Traefik and the proxy.
 
-use std::future::poll_fn;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc};
+use std::time::{Duration};
 
-use http::header::{self, HeaderMap};
 use http::{Request, Uri};
-use ipnet::IpNet;
-use tokio::time::{Instant, timeout_at};
+use http::header::{self, HeaderMap};
+use ipnet::{IpNet};
+use tokio::time::{Instant};
 
-use crate::policy::HttpRules;
-use crate::policy::client::{Caller, Client, Trust};
+use crate::policy::{HttpRules};
+use crate::policy::client::{Caller, Trust};
 use crate::policy::host::{Scheme, Site, split_url};
 use crate::policy::peers::{AllowList, Peer};
 use crate::policy::request::{self, Verdict};
-use crate::policy::sites::Sites;
-use crate::proxy::stream::Stream;
-use crate::proxy::upstream::{AppTls, Connection, connector};
-use crate::settings::AppSettings;
-use crate::text::Fault;
-use crate::tls::client::ServerTrust;
-use crate::tools::doctor::facts::is_under;
-use crate::tools::doctor::response::{ProbeResponse, ResponseKind};
+use crate::policy::sites::{Sites};
+use crate::proxy::stream::{Stream};
+use crate::proxy::upstream::{AppTls, connector};
+use crate::settings::{AppSettings};
+use crate::text::{Fault};
+use crate::tls::client::{ServerTrust};
+use crate::tools::doctor::facts::{is_under};
+use crate::tools::probe::{self, ProbeResponse, ResponseKind};
+
+
 
 /// Addresses from the documentation ranges. They appear only in headers, and are never contacted.
 pub const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
@@ -33,7 +34,6 @@ pub const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The app's own number in [`Visit::routes`].
 pub const OWN_APP: usize = 0;
 const MAX_REDIRECTS: usize = 4;
-const MAX_BODY: usize = 256 << 10;
 
 /// How long to wait for an answer: `usual`, unless the proxy would give up sooner.
 pub fn patience(app: &AppSettings, usual: Duration) -> Duration {
@@ -74,18 +74,10 @@ impl Visit<'_> {
     pub async fn follow(self, path: &str) -> ProbeResponse {
         let (mut target, mut redirects) = (path.to_owned(), 0);
         loop {
-            let path = target.split('?').next().unwrap_or_default().to_owned();
-            let mut response = ProbeResponse {
-                path,
-                was_redirected: redirects > 0,
-                kind: ResponseKind::Broken,
-                ..ProbeResponse::default()
-            };
-            let limit = self.deadline.min(Instant::now() + patience(self.app, PROBE_TIMEOUT));
-            // A streamed body never ends, so a timeout after the response headers is no failure.
-            if timeout_at(limit, self.get(&target, &mut response)).await.is_err() && !response.has_status() {
-                response.kind = ResponseKind::TimedOut;
-            }
+            let request = target.parse().ok().and_then(|target| self.request(target));
+            let deadline = self.deadline.min(Instant::now() + patience(self.app, PROBE_TIMEOUT));
+            let mut response = probe::get(connect(self.app), self.app.upstream.is_h2c, &target, request, deadline).await;
+            response.was_redirected = redirects > 0;
             match self.next_target(&target, &mut response).filter(|next| self.reaches_app(next, &mut response)) {
                 Some(next) if redirects < MAX_REDIRECTS => (target, redirects) = (next, redirects + 1),
                 _ => return response,
@@ -103,20 +95,8 @@ impl Visit<'_> {
         app == Ok(OWN_APP)
     }
 
-    async fn get(self, target: &str, response: &mut ProbeResponse) -> Option<()> {
-        let (request, _) = self.request(target.parse().ok()?)?;
-        let stream = connect(self.app).await?;
-        let mut connection = Connection::open(stream, self.app.upstream.is_h2c, None).await.ok()?;
-        let head = connection.send(&request).await.ok()?;
-        (response.kind, response.status, response.headers) = (ResponseKind::Answered, head.status, head.headers);
-        while response.body.len() < MAX_BODY {
-            response.body += &String::from_utf8_lossy(poll_fn(|cx| connection.poll_frame(cx)).await?.ok()?.data_ref()?);
-        }
-        Some(())
-    }
-
     /// What Traefik would send, put through the proxy's own policy.
-    pub fn request(self, target: Uri) -> Option<(http::request::Parts, Client)> {
+    fn request(self, target: Uri) -> Option<http::request::Parts> {
         let from_traefik = Request::get(target)
             .header(header::HOST, self.site.host())
             .header(header::USER_AGENT, concat!("doorstep-doctor/", env!("CARGO_PKG_VERSION")))
@@ -135,7 +115,7 @@ impl Visit<'_> {
             local: (Ipv4Addr::UNSPECIFIED, 0).into(),
             is_tls: self.app.tls.is_some(),
         };
-        let Ok(Verdict::Forward(forward)) = request::judge(&mut head, Some(0), &caller, &Trust::default(), self.rules)
+        let Ok(Verdict::Forward(_)) = request::judge(&mut head, Some(0), &caller, &Trust::default(), self.rules)
         else {
             return None;
         };
@@ -145,7 +125,7 @@ impl Visit<'_> {
                 head.headers.remove(name);
             }
         }
-        Some((head, forward.client))
+        Some(head)
     }
 
     /// The target of a redirect within this site. Any other redirect is recorded in `response.kind`.

@@ -4,7 +4,7 @@ use super::case::Case;
 use super::rejections::{header_rejection, host_rejection};
 use crate::tools::doctor::access::{Access, LoginTest};
 use crate::tools::doctor::facts::{Detour, HostProbe, PathProbe};
-use crate::tools::doctor::response::{ProbeResponse, ResponseKind};
+use crate::tools::probe::{ProbeResponse, ResponseKind};
 
 const LOGIN_WORDS: [&str; 3] = ["login", "logon", "signin"];
 const SETUP_WORDS: [&str; 6] = ["setup", "install", "installer", "installation", "onboarding", "wizard"];

@@ -4,7 +4,7 @@ use super::case::Case;
 use crate::policy::host::Scheme;
 use crate::tools::doctor::facts::{HostProbe, PathProbe};
 use crate::tools::doctor::line::{Check, Line};
-use crate::tools::doctor::response::{ProbeResponse, ResponseKind};
+use crate::tools::probe::{ProbeResponse, ResponseKind};
 
 const STRIP: &str = "If the app expects to be at the root, set strip_prefix = true.";
 

@@ -8,7 +8,7 @@ use crate::policy::refusal::Refusal;
 use crate::settings::{AppSettings, Login, Settings};
 use crate::text;
 use crate::tools::command;
-use crate::tools::doctor::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 use crate::tools::manifests::standby;
 use crate::tools::report::Grade;
 use crate::tools::verify::link::{Line, Link};

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::case::{Case, ask_for_credential, describe};
 use crate::text;
-use crate::tools::doctor::ProbeResponse;
+use crate::tools::probe::ProbeResponse;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Change, Requests};
 use crate::tools::verify::link::{Line, Link};

@@ -1,9 +1,51 @@
-//! The app's response to a probe, and the excerpt of it that the report may show.
+//! The GET that `doctor` and `verify` send, its response, and the excerpt of it that a report may show.
 
-use http::StatusCode;
+use std::future::{poll_fn};
+use std::time::{Duration};
+
+use http::{StatusCode};
 use http::header::{CONTENT_TYPE, HeaderMap};
+use http::request::{Parts};
+use tokio::time::{Instant, timeout_at};
 
-use crate::text::printable;
+use crate::proxy::stream::{Stream};
+use crate::proxy::upstream::{Connection};
+use crate::text::{printable};
+
+
+const MAX_BODY: usize = 256 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Sends `request`, which asks for `target`. Without a stream or a request, the response is that of a broken connection.
+pub async fn get(
+    connect: impl Future<Output = Option<Stream>>,
+    is_http2: bool,
+    target: &str,
+    request: Option<Parts>,
+    deadline: Instant,
+) -> ProbeResponse {
+    let path = target.split('?').next().unwrap_or_default().to_owned();
+    let send = async {
+        let request = request?;
+        let mut connection = Connection::open(connect.await?, is_http2, None).await.ok()?;
+        Some((connection.send(&request).await.ok()?, connection))
+    };
+    let (head, mut connection) = match timeout_at(deadline, send).await {
+        Ok(Some(sent)) => sent,
+        Ok(None) => return ProbeResponse { path, kind: ResponseKind::Broken, ..ProbeResponse::default() },
+        Err(_) => return ProbeResponse { path, kind: ResponseKind::TimedOut, ..ProbeResponse::default() },
+    };
+    let mut body = String::new();
+    let read = async {
+        while body.len() < MAX_BODY {
+            body += &String::from_utf8_lossy(poll_fn(|cx| connection.poll_frame(cx)).await?.ok()?.data_ref()?);
+        }
+        Some(())
+    };
+    // A streamed body never ends, so what has come in time is enough.
+    let _ = timeout_at(deadline.min(Instant::now() + BODY_TIMEOUT), read).await;
+    ProbeResponse { path, status: head.status, headers: head.headers, body, ..ProbeResponse::default() }
+}
 
 #[derive(Debug, Default)]
 pub struct ProbeResponse {
