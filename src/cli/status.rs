@@ -99,7 +99,7 @@ fn render(status: &Status) -> String {
     page.row("reloads", &format!("{} succeeded, {} failed", status.reloads.succeeded, status.reloads.failed));
     page.problem("last reload", status.reloads.last_error.as_deref().unwrap_or_default());
     if let Some(file) = &status.allow_file {
-        page.row("allow_file", &format!("{}, {} in force", file.path, text::counted(file.entries as u64, "network")));
+        page.row("allow_file", &format!("{}, {} in force", file.path, text::counted(file.entries, "network")));
         page.problem("", file.problem.as_deref().unwrap_or_default());
     }
     status.agent.iter().for_each(|agent| render_agent(&mut page, agent));

@@ -104,11 +104,6 @@ impl Progress {
     }
 }
 
-/// "1 file", "2 files".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// The first few items, and how many more there are.
 pub fn some_of<T: ToString>(items: &[T]) -> String {
     const SHOWN: usize = 5;

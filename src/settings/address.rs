@@ -79,7 +79,7 @@ impl fmt::Display for Listen {
     }
 }
 
-pub(super) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UpstreamAddress {

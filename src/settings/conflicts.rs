@@ -1,9 +1,9 @@
 //! Listeners that collide, and upstreams that lead back to the proxy.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 
-use super::address::{LOOPBACKS, Listen, UpstreamAddress};
+use super::address::{Listen, UpstreamAddress};
 use super::key::KeySpec;
 use super::keys;
 use super::top_level::Settings;
@@ -94,70 +94,31 @@ fn in_cycles(next: &[Option<usize>]) -> Vec<bool> {
     incoming.into_iter().map(|count| count > 0).collect()
 }
 
-/// Finds the listener that an address overlaps without comparing it with every one.
+/// Finds the listener that an address overlaps, by comparing it only with those on its port.
 struct ListenerIndex<'a> {
     listeners: Vec<&'a Listen>,
-    /// For a port and a group, the position of the first listener in it.
-    first: HashMap<(Option<u16>, ListenerGroup<'a>), usize>,
-}
-
-/// A set of listeners on one port. Each listener is in an exact group and in a broad one.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum ListenerGroup<'a> {
-    Ip(IpAddr),
-    Name(&'a str),
-    AnyIpv4,
-    AnyIpv6,
-    AnyName,
-}
-
-impl<'a> ListenerGroup<'a> {
-    /// The groups that can overlap a listener with another address.
-    const SHARED: [Self; 8] = [
-        Self::Ip(IpAddr::V4(Ipv4Addr::UNSPECIFIED)),
-        Self::Ip(IpAddr::V6(Ipv6Addr::UNSPECIFIED)),
-        Self::Ip(LOOPBACKS[0]),
-        Self::Ip(LOOPBACKS[1]),
-        Self::Name("lo"),
-        Self::AnyIpv4,
-        Self::AnyIpv6,
-        Self::AnyName,
-    ];
-
-    fn exact_and_broad(listen: &'a Listen) -> [Self; 2] {
-        match listen {
-            Listen::Address(at) => [Self::Ip(at.ip()), if at.is_ipv4() { Self::AnyIpv4 } else { Self::AnyIpv6 }],
-            Listen::Interface { name, .. } | Listen::Systemd(name) => [Self::Name(name), Self::AnyName],
-        }
-    }
+    by_port: HashMap<Option<u16>, Vec<usize>>,
 }
 
 impl<'a> ListenerIndex<'a> {
     fn new(listeners: Vec<&'a Listen>) -> Self {
-        let mut first = HashMap::new();
-        for (position, listen) in listeners.iter().enumerate() {
-            for group in ListenerGroup::exact_and_broad(listen) {
-                first.entry((listen.port(), group)).or_insert(position);
-            }
+        let (mut by_port, mut seen) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        for (position, listen) in listeners.iter().enumerate().filter(|(_, listen)| seen.insert(**listen)) {
+            by_port.entry(listen.port()).or_default().push(position);
         }
-        Self { listeners, first }
+        Self { listeners, by_port }
     }
 
     fn first_colliding(&self, listen: &Listen) -> Option<usize> {
-        self.first_near(listen, |other| collide(listen, other))
+        self.first_on(listen.port(), |other| collide(listen, other))
     }
 
     fn first_reached_by(&self, upstream: &UpstreamAddress) -> Option<usize> {
-        let first = |address| self.first_near(&Listen::Address(address), |listen| reaches(upstream, listen));
-        upstream.addresses().into_iter().filter_map(first).min()
+        self.first_on(Some(upstream.addresses().first()?.port()), |listen| reaches(upstream, listen))
     }
 
-    /// The position of the first listener that passes `overlaps`, among those that could overlap `listen`.
-    fn first_near(&self, listen: &Listen, overlaps: impl Fn(&Listen) -> bool) -> Option<usize> {
-        let [exact, _] = ListenerGroup::exact_and_broad(listen);
-        let groups = ListenerGroup::SHARED.into_iter().chain([exact]);
-        let positions = groups.filter_map(|group| self.first.get(&(listen.port(), group)).copied());
-        positions.filter(|&position| overlaps(self.listeners[position])).min()
+    fn first_on(&self, port: Option<u16>, overlaps: impl Fn(&Listen) -> bool) -> Option<usize> {
+        self.by_port.get(&port)?.iter().copied().find(|&position| overlaps(self.listeners[position]))
     }
 }
 

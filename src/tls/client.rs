@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use tokio_rustls::rustls::client::Resumption;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{
     AlertDescription, CertificateError, ClientConfig, Error, InvalidMessage, PeerIncompatible, RootCertStore,
 };
@@ -66,7 +66,7 @@ impl ServerTrust {
     }
 
     fn authorities(mut roots: RootCertStore, file: Option<&Path>) -> Result<Self, Fault> {
-        let listed = file.map(|path| add_file(&mut roots, path)).transpose()?.unwrap_or_default();
+        let listed = file.map(|path| pem::add_authorities(&mut roots, path)).transpose()?.unwrap_or_default();
         Ok(Self(Rule::Authorities { roots: Arc::new(roots), listed }))
     }
 
@@ -85,16 +85,6 @@ impl ServerTrust {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Arc::new(config)
     }
-}
-
-fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
-    let certificates = pem::certificates(path)?;
-    for certificate in &certificates {
-        roots.add(certificate.clone()).map_err(|error| {
-            Fault::new(format!("{} cannot serve as a CA: {error}", path.display()), "name the CA's own certificate")
-        })?;
-    }
-    Ok(certificates)
 }
 
 /// The name to ask for, and to look for in the certificate. `host` is as in a URL, without the port.

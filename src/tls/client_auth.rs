@@ -33,17 +33,11 @@ impl PartialEq for ClientAuth {
 impl ClientAuth {
     pub fn load(files: &TlsFiles) -> Result<Option<Self>, Fault> {
         let Some(path) = &files.client_ca else { return Ok(None) };
-        let unusable = |why: String| {
-            Fault::new(format!("{} cannot serve as a CA: {why}", path.display()), "name the CA's own certificate")
-        };
-        let authorities = pem::certificates(path)?;
         let mut roots = RootCertStore::empty();
-        for authority in &authorities {
-            roots.add(authority.clone()).map_err(|error| unusable(error.to_string()))?;
-        }
+        let authorities = pem::add_authorities(&mut roots, path)?;
         let chain_verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider(true).into())
             .build()
-            .map_err(|error| unusable(error.to_string()))?;
+            .map_err(|error| pem::not_a_ca(path, &error))?;
         Ok(Some(Self { authorities, names: files.client_names.clone(), chain_verifier }))
     }
 

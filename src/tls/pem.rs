@@ -1,8 +1,10 @@
 //! PEM files. This is the only file that uses rustls-pemfile.
 
+use std::error::Error;
 use std::path::Path;
 
 use rustls_pemfile::Item;
+use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::text::{self, Fault, shell_path};
@@ -22,6 +24,17 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> 
         return Err(Fault::new(format!("{shown} holds a damaged certificate"), "copy the file again"));
     }
     Ok(found)
+}
+
+/// Adds the file's certificates to `roots`, and returns them.
+pub fn add_authorities(roots: &mut RootCertStore, path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
+    let authorities = certificates(path)?;
+    authorities.iter().try_for_each(|der| roots.add(der.clone())).map_err(|error| not_a_ca(path, &error))?;
+    Ok(authorities)
+}
+
+pub fn not_a_ca(path: &Path, error: &dyn Error) -> Fault {
+    Fault::new(format!("{} cannot serve as a CA: {error}", path.display()), "name the CA's own certificate")
 }
 
 pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Fault> {

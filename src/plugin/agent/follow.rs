@@ -27,7 +27,8 @@ use crate::kube_objects::names::DEVICE_LABEL;
 use crate::plugin::api::{ApiConnection, ApiError};
 use crate::plugin::nodes::NodeList;
 use crate::plugin::object::Meta;
-use crate::plugin::output::{count, log};
+use crate::plugin::output::log;
+use crate::text::counted;
 
 pub const RETRY_DELAY: Duration = Duration::from_secs(3);
 /// After a change, so that two writers who disagree cannot flood the API server.
@@ -91,7 +92,7 @@ impl Follower<'_> {
                 return Err("no node has an address, so the allow-list stays as it is".into());
             }
             if store(self.folder, ALLOW_FILE, &list.to_allow_file(), 0o644)? {
-                log(&format!("the allow-list now has {}", count(list.len(), "node")));
+                log(&format!("the allow-list now has {}", counted(list.len(), "node")));
             }
             self.health.record(task, Ok(()));
         }

@@ -9,8 +9,9 @@ use super::checks;
 use super::finding::{Finding, Gap, Reason};
 use super::snapshot::Snapshot;
 use crate::plugin::Conclusion;
-use crate::plugin::output::{Page, count, some_of};
+use crate::plugin::output::{Page, some_of};
 use crate::plugin::shell::Kubectl;
+use crate::text::counted;
 
 #[derive(Default, Serialize)]
 pub struct AuditReport {
@@ -65,7 +66,8 @@ impl AuditReport {
             page.paragraph("Clean: ", &self.clean.iter().map(CheckId::to_string).collect::<Vec<_>>().join(", "));
         }
 
-        let found = if self.findings.is_empty() { "No findings".into() } else { count(self.findings.len(), "finding") };
+        let found =
+            if self.findings.is_empty() { "No findings".into() } else { counted(self.findings.len(), "finding") };
         let place = self.namespace.as_ref().map_or("the cluster".into(), |name| format!("namespace {name}"));
         let caveat = if self.is_incomplete() { ", but the audit is incomplete" } else { "" };
         let hint = if self.namespace.is_some() { " -A audits every namespace." } else { "" };

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use data_encoding::HEXLOWER_PERMISSIVE;
+
 use crate::plugin::Error;
 use crate::text;
 
@@ -62,11 +64,7 @@ fn parse(bytes: &[u8]) -> Result<BTreeMap<PathBuf, Digest>, String> {
 fn parse_line(line: &[u8]) -> Option<(Digest, PathBuf)> {
     let escaped = line.strip_prefix(b"\\");
     let (hex, rest) = escaped.unwrap_or(line).split_at_checked(64)?;
-    let mut digest = Digest::default();
-    for (byte, pair) in digest.iter_mut().zip(hex.chunks(2)) {
-        let digit = |index: usize| char::from(pair[index]).to_digit(16);
-        *byte = u8::try_from(digit(0)? * 16 + digit(1)?).ok()?;
-    }
+    let digest = HEXLOWER_PERMISSIVE.decode(hex).ok()?.try_into().ok()?;
     let ([b' ', b' ' | b'*', name @ ..] | [b' ' | b'\t', name @ ..]) = rest else { return None };
     let name = if escaped.is_some() { unescape(name)? } else { name.to_vec() };
     (!name.is_empty()).then(|| (digest, OsString::from_vec(name).into()))

@@ -10,7 +10,8 @@ use super::swap::Swap;
 use super::todo::Todo;
 use super::verify::Verification;
 use crate::plugin::object::{Live, ObjectRef};
-use crate::plugin::output::{Page, count, some_of};
+use crate::plugin::output::{Page, some_of};
+use crate::text::counted;
 
 const SWAP: usize = 5;
 const FINISH: usize = 6;
@@ -173,7 +174,7 @@ impl CutoverReport {
 
 fn write_verification(result: &Verification, page: &mut Page) {
     let outcome = if result.passed() { "passed" } else { "FAILED" };
-    page.line(0, &format!("--verify {outcome}: {} the same", count(result.matching, "file")));
+    page.line(0, &format!("--verify {outcome}: {} the same", counted(result.matching, "file")));
     for (label, files) in [("missing", &result.missing), ("extra", &result.extra), ("differs", &result.differing)] {
         files.iter().take(FILES_SHOWN).for_each(|file| page.line(2, &format!("{label:8} {file}")));
         if files.len() > FILES_SHOWN {
@@ -191,7 +192,10 @@ fn write_verification(result: &Verification, page: &mut Page) {
 
 fn write_pruning(result: &Pruning, page: &mut Page) {
     let outcome = if result.passed() { "passed" } else { "FAILED" };
-    page.line(0, &format!("--next {outcome}: found {} that merging would prune", count(result.pruned.len(), "object")));
+    page.line(
+        0,
+        &format!("--next {outcome}: found {} that merging would prune", counted(result.pruned.len(), "object")),
+    );
     for (label, objects) in [("pruned", &result.pruned), ("left behind", &result.left_behind)] {
         objects.iter().for_each(|object| page.line(2, &format!("{label:12} {object}")));
     }

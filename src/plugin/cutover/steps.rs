@@ -10,9 +10,9 @@ use super::source::SyncSource;
 use super::todo::Todo;
 use super::verify::Verification;
 use crate::plugin::object::all;
-use crate::plugin::output::{count, some_of};
+use crate::plugin::output::some_of;
 use crate::plugin::shell::Kubectl;
-use crate::text::{list, shell_word};
+use crate::text::{counted, list, shell_word};
 
 pub const TITLES: [&str; 6] = [
     "Protect the data and pause reconciliation",
@@ -86,7 +86,7 @@ impl Guide<'_> {
             Some(verification) if !verification.passed() => {
                 todo.problems.clone_from(&verification.problems);
                 if verification.faults() > 0 {
-                    todo.problem(format!("The copy does not match: {}.", count(verification.faults(), "file")));
+                    todo.problem(format!("The copy does not match: {}.", counted(verification.faults(), "file")));
                     todo.advise("If the app has already run on the copy, its own writes are the difference.");
                 }
                 todo.advise("To start afresh, copy the data again, into a new folder.");

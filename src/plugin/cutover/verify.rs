@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use super::listing::Listing;
 use crate::plugin::Error;
-use crate::plugin::output::{Progress, count, log};
-use crate::text;
+use crate::plugin::output::{Progress, log};
+use crate::text::{self, counted};
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -85,7 +85,7 @@ pub fn compare(dir: &Path, listing: Listing) -> Result<Verification, Error> {
     result.extra = extra.map(|path| path.display().to_string()).collect();
 
     let total = pairs.iter().map(|(_, size, _)| size).sum();
-    log(&format!("verifying {}, {}", count(pairs.len(), "file"), text::size(total)));
+    log(&format!("verifying {}, {}", counted(pairs.len(), "file"), text::size(total)));
     let mut progress = Progress::start("verified", total);
     for (path, _, expected) in pairs {
         let full = dir.join(&path);

@@ -6,6 +6,7 @@ use super::file;
 use super::list::NodeList;
 use crate::plugin::Error;
 use crate::plugin::output::{self, Output};
+use crate::text::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -40,7 +41,7 @@ impl Args {
         let changed = file::replace(path, &list.to_allow_file(), 0o644)
             .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
         if changed {
-            output::log(&format!("wrote the addresses of {} to {}", output::count(list.len(), "node"), path.display()));
+            output::log(&format!("wrote the addresses of {} to {}", counted(list.len(), "node"), path.display()));
         }
         Ok(())
     }

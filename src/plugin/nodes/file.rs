@@ -1,9 +1,11 @@
 //! Replaces a file so that a reader sees all of the old text or all of the new.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
+
+use crate::sys::files;
 
 /// Makes `path` hold `text`, and says whether it had to write. An equal file is left alone, to spare an SD card.
 ///
@@ -19,23 +21,13 @@ pub fn replace(path: &Path, text: &str, mode: u32) -> io::Result<bool> {
         return Ok(false);
     }
 
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let _ = fs::remove_file(&draft);
-    let written = write_new(&draft, text, old, mode).and_then(|()| fs::rename(&draft, &path));
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written.map(|()| true)
-}
-
-fn write_new(path: &Path, text: &str, old: Option<fs::Metadata>, mode: u32) -> io::Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    if let Some(old) = &old {
-        // Only root may give a file away, and anyone else's file is already theirs.
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
-    }
-    // The proxy runs as another user, so a strict umask must not apply.
-    file.set_permissions(old.map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
-    file.write_all(text.as_bytes())?;
-    file.sync_all()
+    files::replace(&path, text, |file| {
+        if let Some(old) = &old {
+            // Only root may give a file away, and anyone else's file is already theirs.
+            let _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
+        }
+        // The proxy runs as another user, so a strict umask must not apply.
+        file.set_permissions(old.map_or(Permissions::from_mode(mode), |old| old.permissions()))
+    })?;
+    Ok(true)
 }

@@ -119,7 +119,7 @@ impl LoginFile {
         }
         let has_changed = entries.valid != self.entries();
         if has_changed {
-            info!("{} now has {}", path.display(), counted(entries.valid.len() as u64, noun));
+            info!("{} now has {}", path.display(), counted(entries.valid.len(), noun));
         }
         self.accounts.set_entries(&entries.valid);
         self.in_force = Some(entries);

@@ -184,7 +184,7 @@ impl Daemon {
         info!("stopping; work in flight has {} to finish", humantime::format_duration(drain_timeout));
         if tokio::time::timeout(drain_timeout, self.registry.emptied()).await.is_err() {
             let cut = self.registry.review(drain_timeout, |_, _| ReloadAction::Cut);
-            warn!("drain_timeout has passed; cut {}", text::counted(cut as u64, "connection"));
+            warn!("drain_timeout has passed; cut {}", text::counted(cut, "connection"));
         }
         self.logins.sessions.store_all().await;
         self.summarise_strangers(true);

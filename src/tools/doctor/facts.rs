@@ -9,15 +9,16 @@ use http::StatusCode;
 
 use super::access::Access;
 use super::known_apps::KnownApp;
-use crate::tools::probe::ProbeResponse;
 use crate::control::agent::AgentStatus;
 use crate::control::status::Status;
 use crate::policy::host::Site;
 use crate::policy::login::entries::{Entry, Kind};
+use crate::policy::path::is_under;
 use crate::policy::peers::NetSet;
 use crate::settings::{Listen, UpstreamAddress};
 use crate::text::Fault;
 use crate::tls::{Pin, Validity};
+use crate::tools::probe::ProbeResponse;
 
 pub struct Machine {
     pub now: SystemTime,
@@ -232,11 +233,6 @@ impl HostProbe {
             format!("{}{path}", self.prefix)
         }
     }
-}
-
-/// Whether `path` is `prefix` or lies below it, in whole segments.
-pub fn is_under(path: &str, prefix: &str) -> bool {
-    path.strip_prefix(prefix.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// How a request had to differ from the proxy's for the app to take it.

@@ -35,7 +35,7 @@ impl CertificateAuthority {
         let key = KeyPair::generate().map_err(cannot_sign)?;
         let validity = Validity { not_before: now - BACKDATING, not_after: now + LIFETIME };
         // Two CAs share a file while one replaces the other, so each gets a name of its own.
-        let suffix: String = key.public_key_raw()[1..5].iter().map(|byte| format!("{byte:02x}")).collect();
+        let suffix = data_encoding::HEXLOWER.encode(&key.public_key_raw()[1..5]);
         let mut params = params(&format!("doorstep CA {suffix}"), validity)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];

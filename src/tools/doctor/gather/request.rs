@@ -1,29 +1,27 @@
 //! An anonymous visitor's GET, as it would reach the app through Traefik and the proxy.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{Arc};
-use std::time::{Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Request, Uri};
 use http::header::{self, HeaderMap};
-use ipnet::{IpNet};
-use tokio::time::{Instant};
+use http::{Request, Uri};
+use ipnet::IpNet;
+use tokio::time::Instant;
 
-use crate::policy::{HttpRules};
+use crate::policy::HttpRules;
 use crate::policy::client::{Caller, Trust};
 use crate::policy::host::{Scheme, Site, split_url};
+use crate::policy::path::is_under;
 use crate::policy::peers::{AllowList, Peer};
 use crate::policy::request::{self, Verdict};
-use crate::policy::sites::{Sites};
-use crate::proxy::stream::{Stream};
+use crate::policy::sites::Sites;
+use crate::proxy::stream::Stream;
 use crate::proxy::upstream::{AppTls, connector};
-use crate::settings::{AppSettings};
-use crate::text::{Fault};
-use crate::tls::client::{ServerTrust};
-use crate::tools::doctor::facts::{is_under};
+use crate::settings::AppSettings;
+use crate::text::Fault;
+use crate::tls::client::ServerTrust;
 use crate::tools::probe::{self, ProbeResponse, ResponseKind};
-
-
 
 /// Addresses from the documentation ranges. They appear only in headers, and are never contacted.
 pub const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
@@ -76,7 +74,8 @@ impl Visit<'_> {
         loop {
             let request = target.parse().ok().and_then(|target| self.request(target));
             let deadline = self.deadline.min(Instant::now() + patience(self.app, PROBE_TIMEOUT));
-            let mut response = probe::get(connect(self.app), self.app.upstream.is_h2c, &target, request, deadline).await;
+            let mut response =
+                probe::get(connect(self.app), self.app.upstream.is_h2c, &target, request, deadline).await;
             response.was_redirected = redirects > 0;
             match self.next_target(&target, &mut response).filter(|next| self.reaches_app(next, &mut response)) {
                 Some(next) if redirects < MAX_REDIRECTS => (target, redirects) = (next, redirects + 1),
@@ -115,8 +114,7 @@ impl Visit<'_> {
             local: (Ipv4Addr::UNSPECIFIED, 0).into(),
             is_tls: self.app.tls.is_some(),
         };
-        let Ok(Verdict::Forward(_)) = request::judge(&mut head, Some(0), &caller, &Trust::default(), self.rules)
-        else {
+        let Ok(Verdict::Forward(_)) = request::judge(&mut head, Some(0), &caller, &Trust::default(), self.rules) else {
             return None;
         };
         if self.is_bare {

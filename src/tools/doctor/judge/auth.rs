@@ -54,7 +54,7 @@ fn of_file(LoginFile { kind, path, entries }: &LoginFile, running: Option<&AuthS
         (Ok(entries), None) if entries.is_empty() => {
             check.note(format!("{path} holds no {noun} yet")).quote(&format!("doorstep {noun} add NAME"))
         }
-        (Ok(entries), None) => check.ok(format!("{path} holds {}", counted(entries.len() as u64, noun))),
+        (Ok(entries), None) => check.ok(format!("{path} holds {}", counted(entries.len(), noun))),
     }
 }
 

@@ -3,9 +3,10 @@
 use super::auth;
 use super::case::Case;
 use super::evidence::{self, Evidence, Sign};
+use crate::policy::path::is_under;
 use crate::settings::{AppSettings, AuthSettings, Login, Mode, keys};
 use crate::text;
-use crate::tools::doctor::facts::{HostProbe, is_under};
+use crate::tools::doctor::facts::HostProbe;
 use crate::tools::doctor::known_apps::NO_ADVICE;
 use crate::tools::doctor::line::{Check, Line};
 

@@ -79,6 +79,6 @@ fn allow_file(settings: &Settings, machine: &Machine) -> Option<Line> {
     Some(match (machine.allow_file.as_ref()?, of_proxy) {
         (Err(fault), _) => check.fault(&fault.what, sentence(&fault.remedy)),
         (Ok(_), Some(problem)) => check.fault(format!("the running proxy cannot use {path}"), problem),
-        (Ok(list), None) => check.ok(format!("{path} holds {}", counted(list.nets().len() as u64, "network"))),
+        (Ok(list), None) => check.ok(format!("{path} holds {}", counted(list.nets().len(), "network"))),
     })
 }

@@ -9,9 +9,9 @@ use ipnet::IpNet;
 use super::case::Case;
 use crate::control::status::{Counts, RecentClient, RefusedPeer};
 use crate::policy::peers::{AllowList, Peer};
+use crate::settings::values::net_as_written;
 use crate::settings::{AppSettings, ListenerSettings};
-use crate::text;
-use crate::text::counted;
+use crate::text::{self, counted};
 use crate::tools::doctor::facts::Proxy;
 use crate::tools::doctor::line::{Check, Line};
 use crate::tools::report::Grade;
@@ -86,7 +86,7 @@ pub fn allow_list(case: &Case) -> Line {
     } else if let Some(nets) = wider_than(25, 65) {
         check.note(format!("{nets} may be a whole LAN, with its phones and guests")).advise(narrow)
     } else {
-        check.ok(format!("{}, none as wide as a LAN", counted(list.nets().count() as u64, "network")))
+        check.ok(format!("{}, none as wide as a LAN", counted(list.nets().count(), "network")))
     }
 }
 
@@ -182,9 +182,7 @@ fn refused_peers<'a>(case: &Case, list: &AllowList, refused: impl Iterator<Item 
 
 /// The `allow` setting or flag, with `address` added.
 fn admitting(listed: &[IpNet], address: IpAddr, is_for_file: bool) -> String {
-    let short =
-        |net: &IpNet| if net.prefix_len() == net.max_prefix_len() { net.addr().to_string() } else { net.to_string() };
-    let entries = listed.iter().map(short).chain([address.to_string()]);
+    let entries = listed.iter().map(net_as_written).chain([address.to_string()]);
     if is_for_file {
         format!("allow = [{}]", text::list(entries.map(|entry| format!("\"{entry}\""))))
     } else {
