@@ -175,7 +175,7 @@ fn print(report: Report, as_json: bool) -> Result<(), CommandError> {
         output::print(&report.text)?;
     }
     report.notes.iter().for_each(|note| _ = writeln!(io::stderr(), "{}", printable(note)));
-    let warnings = report.warnings.into_iter().map(|fault| Problem::unplaced("", fault));
+    let warnings = report.warnings.into_iter().map(Problem::from);
     output::print_problems(&Vec::from_iter(warnings), false);
     Ok(())
 }

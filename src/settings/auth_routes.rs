@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::app::AppSettings;
 use super::keys;
-use super::sharing::{Finding, ListenerSettings};
+use super::sharing::ListenerSettings;
+use super::table::KeyFault;
 use crate::policy::path::is_under;
 use crate::text::Fault;
 
@@ -25,22 +26,22 @@ pub fn place_login_pages(apps: &mut [AppSettings]) {
     }
 }
 
-pub fn risks(listeners: &[ListenerSettings], all: &[AppSettings]) -> Vec<Finding> {
+pub fn risks(listeners: &[ListenerSettings], all: &[AppSettings]) -> Vec<KeyFault> {
     let mut is_shared = vec![true; all.len()];
     listeners.iter().filter(|listener| !listener.is_shared()).for_each(|own| is_shared[own.apps[0]] = false);
-    let mut findings = Vec::new();
+    let mut risks = Vec::new();
     for (index, app) in all.iter().enumerate() {
-        findings.extend(asks_itself(app, all).map(|fault| (index, &*keys::AUTH_FORWARD, fault)));
+        risks.extend(asks_itself(app, all).map(|fault| KeyFault::of_app(index, &keys::AUTH_FORWARD, fault)));
         if is_shared[index] || app.http.stripped_sites.is_some() {
             let open_paths = app.auth.as_ref().map_or(&[][..], |auth| &auth.open_paths);
             for (key, paths) in
                 [(&*keys::AUTH_OPEN_PATHS, open_paths), (&*keys::AUTH_OPEN_UPGRADES, &app.open_upgrades)]
             {
-                findings.extend(unreachable(paths, app).map(|fault| (index, key, fault)));
+                risks.extend(unreachable(paths, app).map(|fault| KeyFault::of_app(index, key, fault)));
             }
         }
     }
-    findings
+    risks
 }
 
 fn asks_itself(app: &AppSettings, all: &[AppSettings]) -> Option<Fault> {

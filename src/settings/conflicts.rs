@@ -4,19 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 
 use super::address::{Listen, UpstreamAddress};
-use super::key::KeySpec;
 use super::keys;
+use super::table::KeyFault;
 use super::top_level::Settings;
 use crate::text::Fault;
 
-pub struct Conflict {
-    /// The index of the app that has the key, or `None` for the top level.
-    pub app: Option<usize>,
-    pub key: &'static KeySpec,
-    pub fault: Fault,
-}
-
-pub fn find(settings: &Settings) -> Vec<Conflict> {
+pub fn find(settings: &Settings) -> Vec<KeyFault> {
     let apps = &settings.apps;
     let of_apps = apps.iter().enumerate().flat_map(|(index, app)| app.listen.iter().map(move |at| (Some(index), at)));
     let (owners, listeners): (Vec<_>, Vec<_>) =
@@ -40,7 +33,7 @@ pub fn find(settings: &Settings) -> Vec<Conflict> {
                 what,
                 "give each listener a port of its own, or write the same `listen` for apps that share one",
             );
-            conflicts.push(Conflict { app, key, fault });
+            conflicts.push(KeyFault { app, key, fault });
         }
     }
     let next_apps: Vec<_> = apps.iter().map(|app| owners[all.first_reached_by(&app.upstream)?]).collect();
@@ -48,12 +41,12 @@ pub fn find(settings: &Settings) -> Vec<Conflict> {
         if is_in_cycle || app.listen.iter().any(|listen| reaches(&app.upstream, listen)) {
             let what = format!("the upstream {} leads back to this listener", app.upstream);
             let remedy = "listen on the LAN address or its interface, such as eth0, and leave loopback to the app";
-            conflicts.push(Conflict { app: Some(index), key: &keys::LISTEN, fault: Fault::new(what, remedy) });
+            conflicts.push(KeyFault { app: Some(index), key: &keys::LISTEN, fault: Fault::new(what, remedy) });
         }
         if let Some(position) = metrics.first_reached_by(&app.upstream) {
             let what = format!("this address is metrics_listen ({})", metrics.listeners[position]);
             let fault = Fault::new(what, "give metrics_listen another port");
-            conflicts.push(Conflict { app: Some(index), key: &keys::UPSTREAM, fault });
+            conflicts.push(KeyFault { app: Some(index), key: &keys::UPSTREAM, fault });
         }
     }
     conflicts

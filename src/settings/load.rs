@@ -11,7 +11,7 @@ use super::layer::Origin;
 use super::problem::{Invalid, Problems};
 use super::reader::Reader;
 use super::sources::Sources;
-use super::table::Table;
+use super::table::{KeyFault, Table};
 use super::top_level::Settings;
 use super::{allow_file, auth_routes, conflicts, keys, merge, shared_upstreams, sharing};
 use crate::policy::client::Trust;
@@ -35,7 +35,9 @@ impl Settings {
         apps.extend(tables.hidden_apps.iter().map(|table| read(table, &mut Problems::default(), Files::Skip)));
         auth_routes::place_login_pages(&mut apps);
         let listeners = sharing::listeners(&apps);
-        let problem = |(app, key, fault): sharing::Finding| Some(tables.apps.get(app)?.problem(key, fault));
+        let problem = |KeyFault { app, key, fault }| {
+            Some(app.map_or(Some(top_level), |index| tables.apps.get(index))?.problem(key, fault))
+        };
         problems.warnings.extend(auth_routes::risks(&listeners, &apps).into_iter().filter_map(problem));
         for listener in listeners {
             sharing::place_health_paths(&listener, &mut apps);
@@ -49,10 +51,7 @@ impl Settings {
         settings.hidden_apps = apps.split_off(tables.apps.len()).into_iter().map(Arc::new).collect();
         settings.listeners = sharing::listeners(&apps);
         settings.apps = apps.into_iter().map(Arc::new).collect();
-        for conflict in conflicts::find(&settings) {
-            let table = conflict.app.map_or(top_level, |index| &tables.apps[index]);
-            problems.errors.push(table.problem(conflict.key, conflict.fault));
-        }
+        problems.errors.extend(conflicts::find(&settings).into_iter().filter_map(problem));
         if settings.apps.iter().all(|app| app.allow.is_some()) {
             report_unused_shared_list(top_level, sources, &mut problems);
         }

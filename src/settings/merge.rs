@@ -45,7 +45,7 @@ pub fn merge(sources: &Sources, problems: &mut Problems) -> Result<Tables, Inval
     sources.check_variable_names(problems);
     if file.is_none() && file::read(DEFAULT_FILE.as_ref()).is_ok_and(|skipped| skipped.sets_any_key()) {
         let what = format!("{DEFAULT_FILE} is not read, since listen and upstream are both given");
-        problems.warnings.push(Problem::unplaced("", Fault::new(what, "name it with --config to use it too")));
+        problems.warnings.push(Fault::new(what, "name it with --config to use it too").into());
     }
 
     let given = |is_app: bool| {

@@ -128,6 +128,12 @@ impl Problem {
     }
 }
 
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        Self::unplaced("", fault)
+    }
+}
+
 /// The problems to show, and a line that counts the others, if there are any.
 pub fn first_problems(problems: &[Problem]) -> (&[Problem], Option<String>) {
     let (shown, others) = problems.split_at(problems.len().min(MAX_SHOWN));

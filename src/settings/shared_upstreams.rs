@@ -8,7 +8,7 @@ use super::address::Target;
 use super::app::AppSettings;
 use super::keys;
 use super::keywords::{Login, Mode};
-use super::sharing::Finding;
+use super::table::KeyFault;
 use crate::policy::path::is_under;
 use crate::policy::shared_upstream::{Confinement, GuardId, OpenPaths, Publishers, SharedUpstream, UNGUARDED};
 use crate::text::Fault;
@@ -112,26 +112,26 @@ fn opened(app: &AppSettings) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Sets `shared_upstream` in the rules of the apps that need it. The findings are the apps that it cannot confine.
-pub fn confine(all: &mut [AppSettings]) -> Vec<Finding> {
+/// Sets `shared_upstream` in the rules of the apps that need it. Returns a warning for each app that it cannot confine.
+pub fn confine(all: &mut [AppSettings]) -> Vec<KeyFault> {
     let mut groups: BTreeMap<Program, Vec<usize>> = BTreeMap::new();
     for (index, app) in all.iter().enumerate().filter(|(_, app)| !app.has_separate_upstream) {
         Program::of(&app.upstream.target)
             .into_iter()
             .for_each(|program| groups.entry(program).or_default().push(index));
     }
-    let mut findings = Vec::new();
+    let mut warnings = Vec::new();
     for group in groups.into_values().filter(|group| group.len() > 1) {
         let members = members(&Vec::from_iter(group.iter().map(|&index| &all[index])));
         if members.iter().all(|member| member.id == members[0].id && opened(member.app).next().is_none()) {
             continue;
         }
-        findings.extend(overlaps(&members).map(|(position, fault)| (group[position], &*keys::UPSTREAM, fault)));
+        warnings.extend(overlaps(&members).map(|(at, fault)| KeyFault::of_app(group[at], &keys::UPSTREAM, fault)));
         for (index, rules) in group.iter().zip(rules(&members)) {
             all[*index].http.shared_upstream = Some(rules);
         }
     }
-    findings
+    warnings
 }
 
 fn publishers<'a>(paths: impl Iterator<Item = (&'a str, GuardId)>) -> Arc<Publishers> {

@@ -7,6 +7,7 @@ use super::app::AppSettings;
 use super::key::KeySpec;
 use super::keys;
 use super::keywords::Mode;
+use super::table::KeyFault;
 use crate::text::{self, Fault};
 
 /// The entries of `listen` that serve one set of apps.
@@ -56,18 +57,16 @@ pub fn place_health_paths(listener: &ListenerSettings, all: &mut [AppSettings]) 
     }
 }
 
-/// The position of an app, the key to point at, and what is wrong.
-pub type Finding = (usize, &'static KeySpec, Fault);
-
 /// What keeps these apps from sharing the listener.
-pub fn faults(listener: &ListenerSettings, all: &[AppSettings]) -> Vec<Finding> {
+pub fn faults(listener: &ListenerSettings, all: &[AppSettings]) -> Vec<KeyFault> {
     let [first, second, ..] = listener.apps[..] else { return Vec::new() };
     let (listen, mut faults, mut urls) = (&listener.listen[0], Vec::new(), HashMap::new());
     for &index in &listener.apps {
         let (app, other) = (&all[index], &all[if index == first { second } else { first }]);
         let mut refuse = |key: &'static KeySpec, why: &str, remedy: &str| {
             let what = format!("{listen} is taken by app `{}` too, and `{}` {why}", other.name, app.name);
-            faults.push((index, key, Fault::new(what, format!("{remedy}, or give the app a port of its own"))));
+            let fault = Fault::new(what, format!("{remedy}, or give the app a port of its own"));
+            faults.push(KeyFault::of_app(index, key, fault));
         };
         if app.mode == Mode::Tcp {
             refuse(&keys::MODE, "cannot share it in tcp mode", "set mode = \"http\"");
@@ -89,7 +88,9 @@ pub fn faults(listener: &ListenerSettings, all: &[AppSettings]) -> Vec<Finding> 
                 let (host, path, owner) = (&site.name, &site.path, &all[earlier].name);
                 let what = format!("the apps `{owner}` and `{}` both have {host}{path} on {listen}", app.name);
                 let remedy = "give one of them another host name or path; a port or a scheme tells no apps apart";
-                faults.extend([earlier, index].map(|app| (app, &*keys::PUBLIC_URL, Fault::new(&what, remedy))));
+                faults.extend(
+                    [earlier, index].map(|app| KeyFault::of_app(app, &keys::PUBLIC_URL, Fault::new(&what, remedy))),
+                );
             }
         }
     }

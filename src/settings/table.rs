@@ -10,6 +10,20 @@ use super::problem::{Invalid, Place, Problem, SourceFile};
 use super::{keys, values};
 use crate::text::Fault;
 
+/// A fault that a rule over several apps has found. The table that has the key turns it into a [`Problem`].
+pub struct KeyFault {
+    /// The index of the app that has the key, or `None` for the top level.
+    pub app: Option<usize>,
+    pub key: &'static KeySpec,
+    pub fault: Fault,
+}
+
+impl KeyFault {
+    pub fn of_app(index: usize, key: &'static KeySpec, fault: Fault) -> Self {
+        Self { app: Some(index), key, fault }
+    }
+}
+
 /// The winning value of each key, not yet parsed.
 pub struct Table {
     /// The app's name and where it is written, or `None` for the top level.

@@ -79,7 +79,7 @@ fn commit(
     let Some(user) = user else { return write_settings(draft, table, service, may_start) };
     let mut write_user = || {
         let warnings = user.write().map_err(CommandError::failed)?;
-        added.warnings.extend(warnings.into_iter().map(|fault| Problem::unplaced("", fault)));
+        added.warnings.extend(warnings.into_iter().map(Problem::from));
         Ok::<_, CommandError>(())
     };
     if user.apps_to_limit.is_empty() {

@@ -72,7 +72,7 @@ fn on_shared_keys(draft: &Draft, table: &Table, app: &AppSettings) -> Vec<Fault>
 impl Added {
     pub fn new(draft: &Draft, table: &Table, alone: &Settings, user: Option<&FirstUser>, mut survey: Survey) -> Self {
         let mut warnings = alone.warnings.clone();
-        warnings.extend(on_shared_keys(draft, table, &alone.apps[0]).into_iter().map(|it| Problem::unplaced("", it)));
+        warnings.extend(on_shared_keys(draft, table, &alone.apps[0]).into_iter().map(Problem::from));
         // The users file may not exist until that user is written.
         survey.lines.retain(|line| user.is_none() || line.id != Check::AuthFiles);
         let is_shown =
