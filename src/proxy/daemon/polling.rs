@@ -43,20 +43,23 @@ pub struct Pollers {
     pub tls: FilePoller,
     pub logins: FilePoller,
     interfaces: Lane,
+    commands: mpsc::Sender<DaemonCommand>,
 }
 
 impl Pollers {
-    pub fn new() -> Self {
+    pub fn new(commands: mpsc::Sender<DaemonCommand>) -> Self {
         Self {
             allow_file: FilePoller::new("allow_file"),
             tls: FilePoller::new("tls_files"),
             logins: FilePoller::new("login_files"),
             interfaces: Lane::new("interfaces", 1),
+            commands,
         }
     }
 
     /// When the interfaces cannot be read, as with no descriptor left, the listeners stay as they are.
-    pub fn poll_interfaces(&self, commands: mpsc::Sender<DaemonCommand>) {
+    pub fn poll_interfaces(&self) {
+        let commands = self.commands.clone();
         self.interfaces.start_if_free(move || {
             if let Ok(interfaces) = Interfaces::read() {
                 let _ = commands.blocking_send(DaemonCommand::FollowInterfaces(interfaces));

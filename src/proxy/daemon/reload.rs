@@ -1,18 +1,20 @@
 //! Reloads. One reads at a time, in a lane, and those that are asked for meanwhile become one more after it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, mpsc, oneshot};
 use tracing::{error, info, warn};
 
 use super::command::DaemonCommand;
 use super::followed::READ_LIMIT;
 use super::guard_changes;
+use super::lane::Lane;
 use super::loaded::Loaded;
-use super::state::{Daemon, Reloading};
-use crate::control::status::ReloadReport;
+use super::state::Daemon;
+use crate::control::status::{ReloadReport, Reloads};
 use crate::notice::{Notice, as_lines};
-use crate::settings::{Fault, Files, Invalid, MAX_SHOWN, Settings, notices};
+use crate::settings::{Fault, Files, Invalid, Settings, Sources, notices};
 use crate::sys::systemd;
 use crate::text;
 
@@ -25,42 +27,76 @@ const MAX_WAITING: usize = 8;
 
 type Caller = oneshot::Sender<ReloadReport>;
 
-impl Daemon {
+/// A reload whose files are being read.
+struct Reloading {
+    started: Instant,
+    callers: Vec<Caller>,
+    /// The callers of the reload that follows this one, if one was asked for.
+    next: Option<Vec<Caller>>,
+}
+
+pub struct Reloader {
+    sources: Arc<Sources>,
+    commands: mpsc::Sender<DaemonCommand>,
+    /// Notified when the check of a followed file has found a change.
+    files_changed: Arc<Notify>,
+    lane: Lane,
+    reloading: Option<Reloading>,
+    reloads: Reloads,
+}
+
+impl Reloader {
+    pub fn new(sources: Arc<Sources>, commands: mpsc::Sender<DaemonCommand>, files_changed: Arc<Notify>) -> Self {
+        let lane = Lane::new("reload", 1);
+        Self { sources, commands, files_changed, lane, reloading: None, reloads: Reloads::default() }
+    }
+
+    pub fn status(&self) -> Reloads {
+        self.reloads.clone()
+    }
+
+    /// The first reading of the files, at start-up.
+    pub async fn read_files(&self, settings: Arc<Settings>) -> Result<Loaded, String> {
+        let changed = self.files_changed.clone();
+        let read = move || text::with_pipe_limit(READ_LIMIT, || Loaded::read(settings, None, &changed));
+        self.lane.run(read).await.map_err(|error| format!("cannot read the files: {error}"))?
+    }
+
     /// A signal has no caller.
-    pub(super) fn request_reload(&mut self, caller: Option<Caller>) {
-        let Some(reloading) = &mut self.reloading else { return self.start_reload(Vec::from_iter(caller)) };
+    pub fn request(&mut self, daemon: &Daemon, caller: Option<Caller>) {
+        let Some(reloading) = &mut self.reloading else { return self.start(daemon, Vec::from_iter(caller)) };
         let taken = reloading.started.elapsed();
         let next = reloading.next.get_or_insert_default();
         if taken < STUCK_AFTER && reloading.callers.len() + next.len() < MAX_WAITING {
             return next.extend(caller);
         }
-        self.report_stuck(taken, Vec::from_iter(caller));
+        Self::report_stuck(daemon, taken, Vec::from_iter(caller));
     }
 
-    pub(super) fn answer_overdue_callers(&mut self) {
+    pub fn answer_overdue_callers(&mut self, daemon: &Daemon) {
         let Some(reloading) = self.reloading.as_mut().filter(|it| it.started.elapsed() > LONGEST_WAIT) else { return };
         let taken = reloading.started.elapsed();
         let mut callers = std::mem::take(&mut reloading.callers);
         callers.extend(reloading.next.iter_mut().flat_map(std::mem::take));
         if !callers.is_empty() {
-            self.report_stuck(taken, callers);
+            Self::report_stuck(daemon, taken, callers);
         }
     }
 
-    fn report_stuck(&self, taken: Duration, callers: Vec<Caller>) {
+    fn report_stuck(daemon: &Daemon, taken: Duration, callers: Vec<Caller>) {
         let what =
             format!("a reload is still reading the settings or a file that they name, after {} s", taken.as_secs());
         let fault = Fault::new(what, "check those files and their disk; this reload goes ahead once that read ends");
         warn!("{fault}");
-        let report = ReloadReport { config: self.config_path(), errors: vec![fault.into()], ..ReloadReport::default() };
+        let report =
+            ReloadReport { config: daemon.config_path(), errors: vec![fault.into()], ..ReloadReport::default() };
         callers.into_iter().for_each(|caller| drop(caller.send(report.clone())));
     }
 
-    fn start_reload(&mut self, callers: Vec<Caller>) {
+    fn start(&mut self, daemon: &Daemon, callers: Vec<Caller>) {
         self.reloading = Some(Reloading { started: Instant::now(), callers, next: None });
-        let (sources, running, changed) = (self.sources.clone(), self.settings.clone(), self.files_changed.clone());
-        let allow_file = self.allow_file.followed.as_ref().map(|followed| followed.checker());
-        let login_files: Vec<_> = self.logins.checkers().collect();
+        let (sources, running, changed) = (self.sources.clone(), daemon.settings().clone(), self.files_changed.clone());
+        let (allow_file, login_files) = daemon.checkers();
         let read = move || {
             let mut next = Settings::load(&sources, Files::Check).map_err(|Invalid(errors)| notices(&errors))?;
             let needs_restart = keep_fixed_keys(&running, &mut next);
@@ -79,7 +115,7 @@ impl Daemon {
                 Err(why) => (ReloadReport { errors: vec![why.into()], ..report }, None),
             })
         };
-        let (lane, commands) = (self.reload_lane.clone(), self.commands.clone());
+        let (lane, commands) = (self.lane.clone(), self.commands.clone());
         tokio::spawn(async move {
             let read = lane.run(|| text::with_pipe_limit(READ_LIMIT, read)).await;
             let read = read.unwrap_or_else(|error| Err(vec![format!("cannot read the settings: {error}").into()]));
@@ -88,31 +124,30 @@ impl Daemon {
         });
     }
 
-    pub(super) async fn finish_reload(&mut self, mut report: ReloadReport, loaded: Option<Loaded>) {
-        self.follow_files().await;
+    pub async fn finish(&mut self, daemon: &mut Daemon, mut report: ReloadReport, loaded: Option<Loaded>) {
+        daemon.follow_files().await;
         if let Some(loaded) = loaded {
-            let losses = guard_changes::lost_logins(&self.settings, &loaded.settings);
-            match self.apply(loaded).await {
+            let losses = guard_changes::lost_logins(daemon.settings(), &loaded.settings);
+            match daemon.apply(loaded).await {
                 Ok(()) => report.warnings.extend(losses.into_iter().inspect(|loss| warn!("{loss}")).map(Notice::from)),
                 Err(why) => report.errors.push(why.into()),
             }
         }
-        self.record(&mut report);
+        self.record(daemon, &mut report);
         let Some(Reloading { callers, next, .. }) = self.reloading.take() else { return };
         callers.into_iter().for_each(|caller| drop(caller.send(report.clone())));
         if let Some(callers) = next {
-            self.start_reload(callers);
+            self.start(daemon, callers);
         }
     }
 
-    fn record(&mut self, report: &mut ReloadReport) {
-        report.config = self.config_path();
+    fn record(&mut self, daemon: &Daemon, report: &mut ReloadReport) {
+        report.config = daemon.config_path();
         report.ok = report.errors.is_empty();
         self.reloads.last_error = (!report.ok).then(|| as_lines(&report.errors));
         if report.ok {
             self.reloads.succeeded += 1;
-            report.warnings.extend(self.allow_file.problem().map(Notice::from));
-            report.warnings.extend(self.listeners.all_waiting().take(MAX_SHOWN).map(Notice::from));
+            report.warnings.extend(daemon.warnings());
             for key in &report.needs_restart {
                 warn!("{key} keeps its old value until a restart");
             }
@@ -122,7 +157,7 @@ impl Daemon {
             for why in &report.errors {
                 error!("the reload failed, and the old settings stay: {why}");
             }
-            systemd::ready(&format!("{} (the last reload failed)", self.listeners.summary()));
+            systemd::ready(&format!("{} (the last reload failed)", daemon.summary()));
         }
     }
 }

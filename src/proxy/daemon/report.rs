@@ -1,21 +1,27 @@
 //! What the daemon says of itself, for `status` and the metrics.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::app_files::AppFiles;
 use super::followed::READ_LIMIT;
 use super::lane::Lane;
+use super::listener_runtime::ListenerRuntime;
 use crate::control::agent::{self, AgentStatus};
-use crate::control::status::Status;
+use crate::control::status::{AddressSource, AppStatus, ClientCertificate, ClusterAddress, LastArrival, Status};
 use crate::notice::as_lines;
+use crate::observe::arrivals::Seen;
 use crate::observe::metrics;
 use crate::proxy::snapshot::App;
 use crate::proxy::upstream::{Cause, Failure};
 use crate::settings::{Files, Invalid, Settings, Sources, notices, print};
+use crate::sys::interfaces;
 use crate::text;
 
 /// Each probe takes one of the daemon's reserved descriptors.
@@ -114,4 +120,58 @@ fn changed_keys(sources: &Sources, running: &Settings) -> Result<Vec<String>, In
         return Ok(Vec::new());
     }
     Ok(print::differing_keys(running, &Settings::load(sources, Files::Skip)?))
+}
+
+/// Without what its listeners and a probe of the app add.
+pub fn app_status(App { settings: app, stats, share, .. }: &App, files: &AppFiles) -> AppStatus {
+    AppStatus {
+        name: app.name.clone(),
+        mode: app.mode.as_str().into(),
+        public_urls: app.http.public_urls.iter().map(ToString::to_string).collect(),
+        upstream: app.upstream.to_string(),
+        upstream_tls: files.upstream_tls_status(app),
+        unavailable_page_problem: files.page_problem(app),
+        share: share.status(),
+        counts: stats.counts(),
+        refused_peers: stats.refused_peers(),
+        recent_clients: stats.recent_clients(),
+        ..AppStatus::default()
+    }
+}
+
+/// Adds what is known of the cluster's side without asking it. `apps` are in the order of the settings, and have
+/// their `tls` already.
+pub fn add_cluster_side(apps: &mut [AppStatus], settings: &Settings, served: &[ListenerRuntime]) {
+    let mut seen = vec![Seen::default(); apps.len()];
+    for (own, runtime) in settings.listeners.iter().zip(served) {
+        let of_listener = runtime.listener.stats().arrivals.seen();
+        own.apps.iter().for_each(|&index| seen[index] = seen[index].or_later(of_listener));
+    }
+    let mut tried = HashMap::new();
+    let mut is_own = |address: IpAddr| *tried.entry(address).or_insert_with(|| interfaces::is_own(address).ok());
+    for ((status, app), seen) in apps.iter_mut().zip(&settings.apps).zip(seen) {
+        status.last_arrival =
+            seen.arrival.map(|(at, address)| LastArrival { address, seconds_ago: at.elapsed().as_secs() });
+        status.cluster_address = best_known(app.cluster.address_of_this_pi(), seen)
+            .filter(|_| !app.is_address_followed())
+            .and_then(|(address, source)| Some(ClusterAddress { address, source, is_missing: !is_own(address)? }));
+        if let Some(tls) = status.tls.as_mut().filter(|tls| tls.client_ca_expires.is_some()) {
+            tls.client_certificate = seen.client_certificate.map(|(at, peer, validity)| ClientCertificate {
+                expires: validity.not_after,
+                needs_renewal: validity.lags_or_ends(tls.certificate_expires, SystemTime::now()),
+                peer: peer.ip(),
+                seconds_ago: at.elapsed().as_secs(),
+            });
+        }
+    }
+}
+
+fn best_known(stated: Option<IpAddr>, seen: Seen) -> Option<(IpAddr, AddressSource)> {
+    [
+        (stated, AddressSource::Settings),
+        (seen.arrival.map(|(_, address)| address), AddressSource::LastArrival),
+        (seen.former_address, AddressSource::FormerAddress),
+    ]
+    .into_iter()
+    .find_map(|(address, source)| Some((address?, source)))
 }
