@@ -11,8 +11,7 @@ use tracing_subscriber::{Registry, reload};
 
 use super::log_fields::SpanFields;
 use super::log_line::LineFormat;
-use super::log_queue::LogQueue;
-use super::log_sink::{Sink, is_stderr_the_journal};
+use super::log_queue::{LogQueue, Sink, is_stderr_the_journal};
 use crate::settings::LogFormat;
 
 /// The target of the access log, which has its own switch and ignores the level.

@@ -1,9 +1,11 @@
 //! A bounded queue to the thread that writes the log. A blocked stderr or journal then loses lines, instead of
 //! stalling the proxy.
 
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
 use super::log_fields::Fields;
-use super::log_sink::Sink;
+use super::log_line::{LineFormat, journal_entry_as_text};
 
 /// Enforced with a counter, because a bounded channel allocates all its slots at the start.
 const MAX_QUEUED: u64 = 2048;
@@ -114,4 +116,44 @@ fn report_dropped(sink: &Sink, count: u64) {
     let mut line = String::new();
     let _ = sink.line_format().write(&mut line, Level::WARN, &Fields { message, values: Vec::new() });
     sink.write(Level::WARN, line.as_bytes());
+}
+
+const JOURNAL: &str = "/run/systemd/journal/socket";
+
+pub enum Sink {
+    Text,
+    Json,
+    Journal(UnixDatagram),
+}
+
+impl Sink {
+    pub fn journal() -> io::Result<Self> {
+        let socket = UnixDatagram::unbound()?;
+        socket.send_to(&[], JOURNAL)?;
+        Ok(Self::Journal(socket))
+    }
+
+    pub fn line_format(&self) -> LineFormat {
+        match self {
+            Self::Text => LineFormat::Text,
+            Self::Json => LineFormat::Json,
+            Self::Journal(_) => LineFormat::Journal,
+        }
+    }
+
+    /// May block. An error on stderr is ignored, since there is nowhere left to report it.
+    pub fn write(&self, level: Level, line: &[u8]) {
+        let _ = match self {
+            Self::Text | Self::Json => io::stderr().write_all(line),
+            Self::Journal(socket) => socket.send_to(line, JOURNAL).map(drop).or_else(|_| {
+                io::stderr().write_all(journal_entry_as_text(level, &String::from_utf8_lossy(line)).as_bytes())
+            }),
+        };
+    }
+}
+
+/// The variable is inherited by children whose stderr goes elsewhere, so it must name our own.
+pub fn is_stderr_the_journal() -> bool {
+    let ours = rustix::fs::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    std::env::var("JOURNAL_STREAM").is_ok_and(|stream| ours == Ok(stream))
 }

@@ -5,7 +5,6 @@ pub mod log;
 mod log_fields;
 mod log_line;
 mod log_queue;
-mod log_sink;
 pub mod metrics;
 mod refused_peers;
 pub mod stats;

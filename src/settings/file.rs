@@ -9,10 +9,10 @@ use config::{Value, ValueKind};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::key::{AsDefault, DEFAULTS, KeySpec, full_name};
+use super::key::{self, AsDefault, DEFAULTS, KeySpec, full_name};
 use super::layer::{Layer, Origin};
 use super::problem::{Invalid, MAX_SHOWN, Place, Problem, SourceFile};
-use super::{keys, spelling, values};
+use super::{keys, values};
 use crate::text::{self, Fault};
 
 #[derive(Default)]
@@ -209,14 +209,14 @@ impl KeyVisitor<'_> {
             // In a small table, naming every key helps more than a far-off guess.
             if let Some((table, _)) = name.split_once('.').filter(|(table, _)| keys::in_table(table).count() < 10) {
                 let known: Vec<_> = keys::in_table(table).map(|key| key.name).collect();
-                if spelling::nearest(name, known.iter().copied()).is_some_and(|(_, similarity)| similarity < 0.85) {
+                if key::nearest(name, known.iter().copied()).is_some_and(|(_, similarity)| similarity < 0.85) {
                     self.errors[*index].fault.remedy = format!("{table} has only {}", text::list(known));
                     continue;
                 }
             }
             let names = keys::specs().map(|key| key.name).chain(["apps", "defaults"]);
             // Below this similarity, the nearest key has nothing to do with what was meant.
-            if let Some((nearest, 0.4..)) = spelling::nearest(name, names) {
+            if let Some((nearest, 0.4..)) = key::nearest(name, names) {
                 self.errors[*index].fault.remedy = format!("the nearest real key is `{nearest}`");
             }
         }

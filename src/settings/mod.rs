@@ -33,7 +33,6 @@ mod reader;
 mod shared_upstreams;
 mod sharing;
 mod sources;
-mod spelling;
 mod table;
 mod top_level;
 mod types;

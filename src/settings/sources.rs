@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::key::KeySpec;
+use super::key::{self, KeySpec};
+use super::keys;
 use super::layer::{Layer, Origin};
 use super::problem::{Place, Problem, Problems};
-use super::{keys, spelling};
 use crate::text::Fault;
 
 pub const DEFAULT_FILE: &str = "/etc/doorstep/doorstep.toml";
@@ -76,7 +76,7 @@ impl Sources {
         for variable in self.environment.keys().filter(|variable| !known.contains(variable)) {
             let Some(name) = variable.strip_prefix("DOORSTEP_") else { continue };
             let stems = known.iter().filter_map(|known| known.strip_prefix("DOORSTEP_"));
-            let (nearest, similarity) = spelling::nearest(&name.to_ascii_uppercase(), stems).unwrap_or_default();
+            let (nearest, similarity) = key::nearest(&name.to_ascii_uppercase(), stems).unwrap_or_default();
             let fault = Fault::new("unknown variable", format!("the nearest real one is DOORSTEP_{nearest}"));
             // A script's own DOORSTEP_NAMESPACE is no attempt at DOORSTEP_CLUSTER_NAMESPACE.
             let is_near = similarity >= 0.7 && (!nearest.starts_with("CLUSTER_") || name.starts_with("CLUSTER_"));

@@ -1,4 +1,13 @@
-//! Decoding a file's bytes.
+//! Reading a file within limits of size and time, and decoding its bytes.
+
+use std::cell::Cell;
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark. An invalid byte becomes U+FFFD, and every kind of line
 /// end becomes `\n`.
@@ -19,6 +28,67 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
 /// Whether decoded text had invalid bytes, or has the NULs of a binary file or of UTF-16 without a byte order mark.
 pub fn is_garbled(text: &str) -> bool {
     text.contains(['\0', char::REPLACEMENT_CHARACTER])
+}
+
+thread_local! {
+    static PIPE_DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// Within `work`, reading a pipe fails once `limit` has passed. Nothing else could free a thread that waits on one.
+pub fn with_pipe_limit<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
+    let outer = PIPE_DEADLINE.replace(Some(Instant::now() + limit));
+    let result = work();
+    PIPE_DEADLINE.set(outer);
+    result
+}
+
+/// A file that fails with `FileTooLarge` when it is read past its limit.
+pub struct LimitedFile {
+    file: File,
+    limit_mib: u64,
+    bytes_read: u64,
+    deadline: Option<Instant>,
+}
+
+impl LimitedFile {
+    pub fn open(path: &Path, limit_mib: u64) -> io::Result<Self> {
+        let deadline = PIPE_DEADLINE.get();
+        let flags = if deadline.is_some() { libc::O_NONBLOCK } else { 0 };
+        Ok(Self {
+            file: OpenOptions::new().read(true).custom_flags(flags).open(path)?,
+            limit_mib,
+            bytes_read: 0,
+            deadline,
+        })
+    }
+
+    /// A regular file is always ready.
+    fn wait_until_ready(&self, deadline: Instant) -> io::Result<()> {
+        let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).map_err(io::Error::other)?;
+        match poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&left))? {
+            0 => Err(io::Error::new(ErrorKind::TimedOut, "it is a pipe, and nothing finished writing to it in time")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Read for LimitedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.deadline.map_or(Ok(()), |deadline| self.wait_until_ready(deadline))?;
+        let count = self.file.read(buffer)?;
+        self.bytes_read += count as u64;
+        if self.bytes_read > self.limit_mib << 20 {
+            return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", self.limit_mib)));
+        }
+        Ok(count)
+    }
+}
+
+/// Reads a whole file of at most `limit_mib` MiB.
+pub fn read_file(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    LimitedFile::open(path, limit_mib)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 #[cfg(test)]

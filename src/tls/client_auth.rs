@@ -12,8 +12,7 @@ use tokio_rustls::rustls::{
 use x509_parser::extensions::GeneralName;
 
 use super::ciphers::provider;
-use super::files::TlsFiles;
-use super::pem;
+use super::pem::{self, TlsFiles};
 use super::validity::Validity;
 use crate::text::Fault;
 

@@ -6,8 +6,7 @@ use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::sign::CertifiedKey;
 
-use super::files::{TlsFile, TlsFiles};
-use super::pem::{certificates, private_key};
+use super::pem::{TlsFile, TlsFiles, certificates, private_key};
 use super::validity::Validity;
 use crate::text::Fault;
 

@@ -3,7 +3,6 @@
 mod ciphers;
 pub mod client;
 mod client_auth;
-mod files;
 mod identity;
 mod pem;
 mod pin;
@@ -12,8 +11,8 @@ mod server_auth;
 mod validity;
 
 pub use client_auth::ClientAuth;
-pub use files::{TlsFile, TlsFiles};
 pub use identity::Identity;
+pub use pem::{TlsFile, TlsFiles};
 pub use pem::{certificates, private_key};
 pub use pin::Pin;
 pub use server::{Protocols, ServerConfigs};

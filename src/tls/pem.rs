@@ -1,7 +1,7 @@
-//! PEM files. This is the only file that uses rustls-pemfile.
+//! An app's PEM files. This is the only file that uses rustls-pemfile.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustls_pemfile::Item;
 use tokio_rustls::rustls::RootCertStore;
@@ -71,4 +71,21 @@ fn items(path: &Path, text: &str) -> Result<Vec<Item>, Fault> {
     rustls_pemfile::read_all(&mut lines.as_bytes())
         .collect::<Result<_, _>>()
         .map_err(|_| Fault::new(format!("{} is cut short or damaged", path.display()), "copy the whole PEM file again"))
+}
+
+/// An app's `tls.*` keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub client_ca: Option<PathBuf>,
+    pub client_names: Vec<String>,
+}
+
+/// One of the files in [`TlsFiles`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TlsFile {
+    Cert,
+    Key,
+    ClientCa,
 }

@@ -1,17 +1,16 @@
 //! The GET that `doctor` and `verify` send, its response, and the excerpt of it that a report may show.
 
-use std::future::{poll_fn};
-use std::time::{Duration};
+use std::future::poll_fn;
+use std::time::Duration;
 
-use http::{StatusCode};
+use http::StatusCode;
 use http::header::{CONTENT_TYPE, HeaderMap};
-use http::request::{Parts};
+use http::request::Parts;
 use tokio::time::{Instant, timeout_at};
 
-use crate::proxy::stream::{Stream};
-use crate::proxy::upstream::{Connection};
-use crate::text::{printable};
-
+use crate::proxy::stream::Stream;
+use crate::proxy::upstream::Connection;
+use crate::text::printable;
 
 const MAX_BODY: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);

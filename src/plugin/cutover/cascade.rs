@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::facts::Facts;
+use super::plan::Pruning;
 use super::protect::is_protected;
-use super::pruning::Pruning;
 use super::source::{Owners, SyncSource};
 use crate::plugin::Error;
 use crate::plugin::api::{ApiError, Cluster};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::copy_pod::pod_of;
+use super::facts::copying_pod;
 use super::listing::INCOMPLETE;
 use super::steps::Guide;
 use super::todo::Todo;
@@ -17,7 +17,7 @@ const NOBODY: u32 = 65534;
 impl Guide<'_> {
     pub fn copy(&self) -> Todo {
         let mut todo = Todo::default();
-        let pod = pod_of(self.facts.object());
+        let pod = copying_pod(self.facts.object());
         if self.args.verify.is_none() && self.has_data_to_copy() {
             todo.problem("No copy was given with --verify.");
             todo.advise("If you made one since the app last stopped, run only the last command. An older one is void.");
@@ -30,7 +30,7 @@ impl Guide<'_> {
     }
 
     pub fn copy_commands(&self, todo: &mut Todo) {
-        let pod = &pod_of(self.facts.object());
+        let pod = &copying_pod(self.facts.object());
         let host_paths = self.facts.workload.host_paths();
         if !host_paths.is_empty() {
             todo.advise(format!(

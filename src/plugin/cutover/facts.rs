@@ -1,13 +1,12 @@
 //! What the cluster says about a workload. Anything that cannot be read is an error: a guess could lose data.
 
 use super::args::Args;
-use super::copy_pod::is_copying_pod;
 use super::source::{Owners, SyncSource};
 use super::swap::Swap;
 use crate::plugin::Error;
 use crate::plugin::api::Cluster;
 use crate::plugin::gitops::helm;
-use crate::plugin::object::{CLAIM, Live, Object, ObjectRef, POD, SECRET, find, string};
+use crate::plugin::object::{CLAIM, Live, Meta, Object, ObjectRef, POD, SECRET, find, string};
 use crate::plugin::workload::Workload;
 
 pub struct Facts {
@@ -104,4 +103,15 @@ impl Holder {
         let ended = matches!(string(&pod.status["phase"]), "Succeeded" | "Failed");
         (!ended && (is_own || !claims.is_empty())).then(|| Self { pod: POD.of(&pod.metadata), claims, is_own })
     }
+}
+
+/// The throwaway pod that copies the data out.
+pub fn copying_pod(workload: &ObjectRef) -> ObjectRef {
+    POD.named(&workload.namespace, &format!("{}-doorstep-copy", workload.name))
+}
+
+/// Whether this is our pod, and cannot change the data.
+fn is_copying_pod(workload: &ObjectRef, pod: &Object) -> bool {
+    let mounts = find(&pod.spec, "volumes.persistentVolumeClaim");
+    pod.metadata.name() == copying_pod(workload).name && mounts.iter().all(|claim| claim["readOnly"] == true)
 }

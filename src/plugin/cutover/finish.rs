@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::args::Args;
 use super::leftovers::Leftovers;
+use super::plan::Pruning;
 use super::protect::is_protected;
-use super::pruning::Pruning;
 use super::report::CutoverReport;
 use super::source::{Owners, SyncSource};
 use super::steps::Guide;

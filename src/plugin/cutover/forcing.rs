@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::applied_names::AppliedNames;
 use super::facts::Facts;
-use super::plan::{Plan, Planned};
-use super::pruning::Pruning;
+use super::plan::{Plan, Planned, Pruning};
 use super::source::SyncSource;
 use crate::plugin::api::{ApiError, Cluster, concurrently};
 use crate::plugin::gitops::{argocd, flux};

@@ -1,10 +1,10 @@
-//! The objects in a proposed `kustomize build` output.
+//! The objects in a proposed `kustomize build` output, given with `--next`, and the result of checking them.
 
 use std::io::Read;
 use std::path::Path;
 
 use kube::core::ObjectMeta;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::plugin::Error;
@@ -97,5 +97,25 @@ impl Plan {
             }
         }
         if objects.is_empty() { Err("it holds no objects; did the build fail?".into()) } else { Ok(Self(objects)) }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Pruning {
+    pub pruned: Vec<ObjectRef>,
+    /// Dropped by the plan, but protected or paused, and so left in the cluster.
+    pub left_behind: Vec<ObjectRef>,
+    /// What the new route loses. These are among the problems too, or with `--allow-weaker` among the warnings.
+    pub losses: Vec<String>,
+    /// How many of the losses are only of a path without its final slash.
+    #[serde(skip)]
+    pub bare_paths: usize,
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Pruning {
+    pub fn passed(&self) -> bool {
+        self.problems.is_empty()
     }
 }

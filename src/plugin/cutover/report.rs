@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::coverage::{self, Unverified};
 use super::handover;
-use super::pruning::Pruning;
+use super::plan::Pruning;
 use super::steps::{Guide, TITLES};
 use super::swap::Swap;
 use super::todo::Todo;

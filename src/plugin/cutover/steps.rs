@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::args::Args;
 use super::coverage::Unverified;
 use super::facts::Facts;
-use super::pruning::Pruning;
+use super::plan::Pruning;
 use super::source::SyncSource;
 use super::todo::Todo;
 use super::verify::Verification;

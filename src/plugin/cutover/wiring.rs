@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use super::applied_names::AppliedNames;
 use super::facts::Facts;
-use super::plan::{Plan, Planned};
-use super::pruning::Pruning;
+use super::plan::{Plan, Planned, Pruning};
 use super::swap::expected_name;
 use crate::kube_objects::names::PRODUCT_LABEL;
 use crate::plugin::object::{Kind, Object, SERVICE, SERVICE_NAME, SLICE, find, string};

@@ -1,9 +1,7 @@
 //! The running proxy: start-up, listeners, reloads, followed files, the control socket and the drain.
 
 mod acceptor;
-mod address_changes;
 mod allow_file;
-mod announce;
 mod app_files;
 mod app_runtime;
 mod command;

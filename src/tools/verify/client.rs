@@ -1,26 +1,24 @@
 //! A visitor's connection, and the request to send on it.
 
-use std::net::{SocketAddr};
-use std::sync::{Arc};
-use std::time::{Duration};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Request};
+use http::Request;
 use http::header::{self, HeaderMap};
-use http::request::{Parts};
-use tokio::net::{TcpStream};
-use tokio::time::{timeout};
-use tokio_rustls::{TlsConnector};
-use tokio_rustls::rustls::{ClientConfig};
+use http::request::Parts;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::ClientConfig;
 
-use crate::kube_objects::names::{PROBE_HEADER};
-use crate::policy::fields::{VERIFY_MARK};
-use crate::policy::host::{Scheme, Site};
-use crate::proxy::stream::{Stream};
-use crate::tls::{Validity};
-use crate::tls::client::{HandshakeError, server_name};
 use super::facts::{Ends, Unreached};
-
-
+use crate::kube_objects::names::PROBE_HEADER;
+use crate::policy::fields::VERIFY_MARK;
+use crate::policy::host::{Scheme, Site};
+use crate::proxy::stream::Stream;
+use crate::tls::Validity;
+use crate::tls::client::{HandshakeError, server_name};
 
 /// For connecting, and again for the TLS handshake.
 const STEP_TIME: Duration = Duration::from_secs(5);
@@ -50,11 +48,7 @@ pub async fn connect(
     Err(Unreached::NoConnection(failures))
 }
 
-async fn secure(
-    socket: Stream,
-    site: &Site,
-    tls: Option<&Arc<ClientConfig>>,
-) -> Result<Stream, HandshakeError> {
+async fn secure(socket: Stream, site: &Site, tls: Option<&Arc<ClientConfig>>) -> Result<Stream, HandshakeError> {
     let name = server_name(&site.name).map_err(|fault| HandshakeError::Other(fault.what))?;
     let tls = tls.ok_or_else(|| HandshakeError::Other("no CA is trusted".into()))?;
     let stream = timeout(STEP_TIME, TlsConnector::from(tls.clone()).connect(name, socket)).await;

@@ -1,29 +1,27 @@
 //! Collects the facts. It contacts only the control socket, the resolver, and each `public_url` or `--via`.
 
 use std::net::{IpAddr, SocketAddr};
-use std::str::{FromStr};
-use std::sync::{Arc};
+use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{Uri};
+use http::Uri;
 use http::header::{HeaderMap, LOCATION};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_rustls::rustls::{ClientConfig};
+use tokio_rustls::rustls::ClientConfig;
 
+use super::client::{self, Get};
+use super::credential::Credential;
+use super::facts::{Attempt, Change, Lookup, Reached, Requests, Sighting, Traffic, Visit};
+use super::proxy::Proxy;
 use crate::control::mark::{Arrival, LIFETIME};
-use crate::policy::fields::{VERIFY_MARK};
+use crate::policy::fields::VERIFY_MARK;
 use crate::policy::host::{Authority, Site};
-use crate::proxy::stream::{Stream};
+use crate::proxy::stream::Stream;
 use crate::settings::{AppSettings, Mode};
 use crate::sys::resolver::{self, LookupError};
 use crate::tools::manifests::{object_name, standby};
-use crate::tools::{probe};
-use super::client::{self, Get};
-use super::credential::{Credential};
-use super::facts::{Attempt, Change, Lookup, Reached, Requests, Sighting, Traffic, Visit};
-use super::proxy::{Proxy};
-
-
+use crate::tools::probe;
 
 const LOOKUP_TIME: Duration = Duration::from_secs(15);
 /// How long a response may take, beyond the app's `connect_timeout`.

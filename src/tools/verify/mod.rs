@@ -7,7 +7,6 @@ mod credential;
 mod facts;
 mod gather;
 mod judge;
-mod link;
 mod proxy;
 mod report;
 
@@ -16,8 +15,8 @@ use std::time::SystemTime;
 
 pub use credential::Credential;
 pub use gather::{Options, Via};
-pub use link::{Line, Link};
 pub use report::Report;
+pub use report::{Line, Link};
 
 use self::judge::Case;
 use self::proxy::Proxy;

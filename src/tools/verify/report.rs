@@ -1,11 +1,11 @@
-//! What was found of one URL. The field names are the JSON of `doorstep verify`, and must stay.
+//! The checks, and what was found of one URL. The ids and field names are the JSON of `doorstep verify`, and must stay.
 
 use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::link::Line;
 use crate::control::mark::Hop;
+use crate::tools::report::{self, Grade};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -33,4 +33,30 @@ pub enum Gate {
     Doorstep,
     App,
     Nobody,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Link {
+    Settings,
+    Dns,
+    Certificate,
+    Traefik,
+    ThisPi,
+    App,
+    FirstPi,
+    Standby,
+    ClientAddress,
+    MutualTls,
+    PiCertificate,
+    AnonymousAccess,
+}
+
+pub type Line = report::Line<Link>;
+
+impl Link {
+    pub fn line(self, result: Grade, message: impl Into<String>) -> Line {
+        Line::new(self, result, message)
+    }
 }

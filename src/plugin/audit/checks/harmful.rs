@@ -1,4 +1,4 @@
-//! `harmful-setting`: a setting of Traefik's that hurts on the way to a Pi.
+//! `harmful-setting` and `outdated-transport`: settings of Traefik's that hurt on the way to a Pi.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,10 +8,10 @@ use super::services::{ServiceKey, ServiceView, views};
 use super::traefik_config::{is_ours, reads, visible_traefiks};
 use super::{CheckResults, Snapshot};
 use crate::kube_objects::exposure::{self, LossKind, Route, VisitorTls};
-use crate::kube_objects::names::PRODUCT_LABEL;
+use crate::kube_objects::names::{PRODUCT_LABEL, SERVER_NAME};
 use crate::plugin::audit::traefik_instance::{TraefikInstance, provider_of};
 use crate::plugin::live_routes::reference;
-use crate::plugin::object::{Meta, ObjectRef, find, string};
+use crate::plugin::object::{Meta, ObjectRef, TRANSPORT, find, string};
 
 /// Where Traefik's objects name a Service.
 const REFERENCES: [&str; 4] = ["routes.services", "weighted.services", "failover.service", "failover.fallback"];
@@ -114,4 +114,17 @@ fn tls_router_beside<'a>(route: &Route, all: &'a [Route<'a>], traefik: &TraefikI
             && route.entry_points.iter().any(|name| is_on(other, name))
     };
     (route.is_tcp() && route.tls == VisitorTls::Off).then(|| all.iter().find(is_rival))?
+}
+
+pub fn outdated_transports(snapshot: &Snapshot, out: &mut CheckResults) {
+    for transport in out.read(&snapshot.transports).unwrap_or_default() {
+        let (meta, spec) = (&transport.metadata, &transport.spec);
+        let leads_to_pi = meta.label(PRODUCT_LABEL) == Some("doorstep") || spec["serverName"] == SERVER_NAME;
+        // `manifests` gives every transport a limit for idle connections, also that of an h2c app.
+        if leads_to_pi && spec["forwardingTimeouts"]["idleConnTimeout"].is_null() {
+            out.report(TRANSPORT.of(meta), "It relies on HTTP/2's pings, and keeps idle connections for 90 s.".into())
+                .advise("Apply the output of `doorstep manifests` again.")
+                .edits(TRANSPORT, meta);
+        }
+    }
 }

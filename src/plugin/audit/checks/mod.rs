@@ -1,21 +1,18 @@
 //! The checks. Each is a pure function of the snapshot, in time close to linear in its size.
 
-mod argocd;
 mod backends;
 mod contested;
 mod duplicates;
-mod flux;
+mod gitops;
 mod harmful;
 mod load_balancers;
 mod references;
-mod secrets;
 mod services;
 mod stale;
 mod traefik_config;
-mod transports;
 mod wiring;
 
-pub use flux::orphan_objects;
+pub use gitops::orphan_objects;
 
 use super::check_id::CheckId;
 use super::finding::CheckResults;
@@ -32,19 +29,19 @@ pub fn run(check: CheckId, snapshot: &Snapshot, kubectl: &Kubectl) -> CheckResul
         }
         CheckId::StalePodEndpoints => stale::check(snapshot, kubectl, out),
         CheckId::ClientAddressLost => load_balancers::client_address(snapshot, kubectl, out),
-        CheckId::FluxOrphan => flux::orphans(snapshot, kubectl, out),
-        CheckId::FluxPaused => flux::paused(snapshot, kubectl, out),
-        CheckId::ArgocdExcludedSlice => argocd::check(snapshot, out),
+        CheckId::FluxOrphan => gitops::orphans(snapshot, kubectl, out),
+        CheckId::FluxPaused => gitops::paused(snapshot, kubectl, out),
+        CheckId::ArgocdExcludedSlice => gitops::argocd_excluded_slices(snapshot, out),
         CheckId::LoadbalancerNodePorts => load_balancers::node_ports(snapshot, kubectl, out),
         CheckId::ContestedService => contested::check(snapshot, kubectl, out),
         CheckId::LoadbalancerPending => load_balancers::pending(snapshot, kubectl, out),
-        CheckId::SharedSecret => secrets::check(snapshot, out),
+        CheckId::SharedSecret => contested::shared_secrets(snapshot, out),
         CheckId::DuplicateRoute => duplicates::same_host_and_path(snapshot, out),
         CheckId::UnlabelledRoute => duplicates::unlabelled(snapshot, out),
         CheckId::MissingReference => references::check(snapshot, out),
         CheckId::TraefikConfig => traefik_config::check(snapshot, out),
         CheckId::HarmfulSetting => harmful::check(snapshot, out),
-        CheckId::OutdatedTransport => transports::check(snapshot, out),
+        CheckId::OutdatedTransport => harmful::outdated_transports(snapshot, out),
     }
     results
 }

@@ -7,7 +7,6 @@ mod listen;
 mod processes;
 mod protocol_probe;
 mod request;
-mod tls_probe;
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -132,7 +131,7 @@ async fn reach(app: &AppSettings, routes: Option<Sites>, mut probe: Probe, may_p
     if protocol != Protocol::expected_of(&app.upstream) {
         probe.host_probes.clear();
     }
-    probe.tls = tls_probe::run(app, &protocol).await;
+    probe.tls = protocol_probe::tls_handshake(app, &protocol).await;
     probe.protocol = Some(protocol);
     Reachability::Up(probe)
 }

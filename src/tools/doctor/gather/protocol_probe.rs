@@ -1,4 +1,4 @@
-//! Detects the app's protocol: HTTP/1, HTTP/2, TLS or another.
+//! Detects the app's protocol (HTTP/1, HTTP/2, TLS or another), and tries the TLS handshake with it.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::request::{PROBE_TIMEOUT, VISITOR, connect, patience};
+use super::request::{PROBE_TIMEOUT, VISITOR, app_tls, connect, patience};
 use crate::proxy::proxy_header::{self, Ends};
 use crate::proxy::stream::Stream;
-use crate::proxy::upstream::connector;
+use crate::proxy::upstream::{AppTls, Cause, Failure, NO_HANDSHAKE, connector};
 use crate::settings::{AppSettings, ProxyVersion};
-use crate::tools::doctor::facts::{HostProbe, Protocol};
+use crate::tls::Pin;
+use crate::tls::client::{ServerTrust, server_name};
+use crate::tools::doctor::facts::{Handshake, HostProbe, Protocol, TlsProbe};
 use crate::tools::probe::{ProbeResponse, ResponseKind, excerpt};
 
 const WAIT_FOR_GREETING: Duration = Duration::from_millis(500);
@@ -48,12 +50,12 @@ async fn within_tls(app: &AppSettings) -> Protocol {
     }
 }
 
-pub async fn answers_in_tls(app: &AppSettings) -> bool {
+async fn answers_in_tls(app: &AppSettings) -> bool {
     send_probe(app, TLS_HELLO, WAIT_FOR_REPLY).await == Protocol::Tls
 }
 
 /// What the app speaks on a bare connection.
-pub async fn without_tls(app: &AppSettings) -> Protocol {
+async fn without_tls(app: &AppSettings) -> Protocol {
     let received = send_probe(app, GET, WAIT_FOR_REPLY).await;
     if matches!(received, Protocol::Closes | Protocol::Silent) {
         for (hello, protocol) in [(TLS_HELLO, Protocol::Tls), (HTTP2_HELLO, Protocol::Http2)] {
@@ -114,4 +116,40 @@ async fn exchange(connect: impl Future<Output = Option<Stream>>, payload: &[u8],
         _ if text.starts_with("HTTP/1.") => Protocol::Http1,
         _ => Protocol::Other(excerpt(&text)),
     }
+}
+
+/// `None` if there is no TLS to speak of.
+pub async fn tls_handshake(app: &AppSettings, protocol: &Protocol) -> Option<TlsProbe> {
+    if !app.upstream.is_tls && *protocol != Protocol::Tls {
+        return None;
+    }
+    let name = app.upstream_tls.as_ref().map(|tls| tls.server_name.clone());
+    let trusting = AppTls::new(ServerTrust::anything(), name.or_else(|| server_name(&app.upstream.site().name).ok())?);
+    let pin = connect_tls(app, &trusting).await.map(|stream| stream.peer_certificate().and_then(Pin::of));
+    let handshake = match (&pin, app_tls(app)) {
+        (Err(failure), _) => match without_tls(app).await {
+            plain @ (Protocol::Http1 | Protocol::Http2 | Protocol::Other(_)) if app.upstream.is_tls => {
+                // Some TLS servers answer plain HTTP too, so a refusal in TLS counts for more.
+                if answers_in_tls(app).await {
+                    Handshake::Failed(failure.detail.clone())
+                } else {
+                    Handshake::SpeaksInstead(plain)
+                }
+            }
+            _ => Handshake::Failed(failure.detail.clone()),
+        },
+        (Ok(_), Err(fault)) => Handshake::NoCa(fault),
+        (Ok(_), Ok(None)) => Handshake::Done,
+        (Ok(_), Ok(Some(strict))) => match connect_tls(app, &strict).await {
+            Ok(_) => Handshake::Done,
+            Err(failure) if failure.cause == Cause::Certificate => Handshake::Untrusted(failure.detail),
+            Err(failure) => Handshake::Failed(failure.detail),
+        },
+    };
+    Some(TlsProbe { pin: pin.ok().flatten(), handshake })
+}
+
+async fn connect_tls(app: &AppSettings, tls: &AppTls) -> Result<Stream, Failure> {
+    let attempt = timeout(PROBE_TIMEOUT, async { tls.secure(connector::once(app).await?).await });
+    attempt.await.unwrap_or_else(|_| Err(Cause::ConnectTimeout.because(NO_HANDSHAKE)))
 }

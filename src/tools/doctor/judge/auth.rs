@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::case::Case;
-use super::wording::sentence;
+use super::case::{Case, sentence};
 use crate::control::status::AuthStatus;
 use crate::policy::login::entries::Kind;
 use crate::settings::AuthSettings;

@@ -1,4 +1,4 @@
-//! The settings and facts that the checks of one app read.
+//! The settings and facts that the checks of one app read, and the wording that they share.
 
 use crate::control::status::AppStatus;
 use crate::policy::host::Site;
@@ -53,4 +53,11 @@ impl Case<'_> {
         let fill = |text: &str| text.replace("{port}", &port).replace("{name}", name).replace("{url}", &url);
         (fill(words), fill(literal))
     }
+}
+
+/// Makes a sentence of one of the settings' remedies.
+pub fn sentence(remedy: &str) -> String {
+    let mut letters = remedy.chars();
+    let first = letters.next().map(|first| first.to_ascii_uppercase());
+    first.into_iter().chain(letters).chain((!remedy.contains(": ")).then_some('.')).collect()
 }

@@ -1,14 +1,11 @@
 //! The checks, which turn facts into the lines of the report. Nothing here reads a socket, a file or the clock.
 
-mod agent;
 mod auth;
 mod case;
-mod client_certificate;
 mod cluster_address;
 mod evidence;
 mod exposure;
 mod listen;
-mod listener;
 mod login;
 mod machine;
 mod peers;
@@ -16,25 +13,23 @@ mod rejections;
 mod tls;
 mod upstream;
 mod upstream_tls;
-mod wording;
 
 use std::collections::HashSet;
 
 use self::case::Case;
-use super::facts::{AppFacts, HostProbe, Machine, Reachability};
+use super::facts::{AppFacts, HostProbe, Machine, Reachability, Socket};
 use super::line::{Check, Line};
-use crate::settings::{Listen, Mode, Settings};
+use crate::settings::{Listen, ListenerSettings, Mode, Settings};
 
 pub fn all(settings: &Settings, machine: &Machine, apps: &[AppFacts]) -> Vec<Line> {
     let mut lines = machine::lines(settings, machine, apps);
-    lines.extend(agent::line(settings, machine));
     lines.extend(machine.metrics.iter().flat_map(|entry| listen::lines(entry, machine, None)));
     let cases: Vec<_> =
         settings.apps.iter().zip(apps).map(|(app, facts)| Case { settings, machine, app, facts }).collect();
     let under =
         |name: String, lines: Vec<Line>| lines.into_iter().map(move |line| Line { app: Some(name.clone()), ..line });
     let shared = || settings.listeners.iter().filter(|listener| listener.is_shared());
-    lines.extend(shared().flat_map(|listener| under(listener.name(), listener::lines(listener, &cases))));
+    lines.extend(shared().flat_map(|listener| under(listener.name(), shared_listener_lines(listener, &cases))));
     let shared = shared().flat_map(|listener| &listener.listen).collect();
     lines.extend(cases.iter().flat_map(|case| under(case.app.name.clone(), app_lines(case, &shared))));
     lines
@@ -61,7 +56,6 @@ fn app_lines(case: &Case, shared: &HashSet<&Listen>) -> Vec<Line> {
     let shares_none = own.len() == case.facts.entries.len();
     if shares_none {
         lines.extend(tls::lines(case));
-        lines.extend(client_certificate::line(case));
     }
     lines.push(peers::allow_list(case));
     lines.extend(if own.is_empty() { peers::of_sharing_app(case) } else { peers::of_app(case, shares_none) });
@@ -85,5 +79,26 @@ fn http_lines(case: &Case) -> Vec<Line> {
     lines.dedup();
     lines.extend(worst(rejections::forwarded));
     lines.extend(worst(login::of_http_app));
+    lines
+}
+
+/// The checks that are made once for all apps on a listener. `cases` are in the order of the settings.
+fn shared_listener_lines(listener: &ListenerSettings, cases: &[Case]) -> Vec<Line> {
+    let cases: Vec<_> = listener.apps.iter().map(|&index| &cases[index]).collect();
+    // The apps have the same addresses and TLS files, so any of them that the running proxy knows can speak for all.
+    let speaker = cases.iter().find(|case| case.status().is_some()).unwrap_or(&cases[0]);
+    let mut lines = Vec::new();
+    for entry in speaker.facts.entries.iter().filter(|entry| listener.listen.contains(&entry.listen)) {
+        let overlaps = |socket: &&Socket| entry.addresses.iter().any(|(address, _)| socket.overlaps(*address));
+        let in_the_way: Vec<_> = speaker.machine.sockets().filter(overlaps).collect();
+        let holder = cases.iter().find(|case| in_the_way.iter().any(|socket| socket.serves(&case.app.upstream)));
+        lines.extend(listen::lines(entry, speaker.machine, Some(holder.unwrap_or(speaker))));
+    }
+    // Each app may have a `cluster.address` of its own.
+    let mut stated = HashSet::new();
+    let distinct = [speaker].into_iter().chain(&cases).filter(|case| stated.insert(case.app.cluster.address));
+    lines.extend(distinct.filter_map(|case| cluster_address::line(case)));
+    lines.extend(tls::lines(speaker));
+    lines.extend(peers::of_shared_listener(listener, &cases));
     lines
 }

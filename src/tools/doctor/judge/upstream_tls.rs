@@ -1,7 +1,6 @@
 //! Whether the app and `upstream` agree on TLS, and whether the proxy trusts the app's certificate.
 
-use super::case::Case;
-use super::wording::sentence;
+use super::case::{Case, sentence};
 use crate::settings::{Target, Verification};
 use crate::tools::doctor::facts::{Handshake, Protocol, TlsProbe};
 use crate::tools::doctor::line::{Check, Line};

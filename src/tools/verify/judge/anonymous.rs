@@ -5,8 +5,7 @@ use crate::policy::path;
 use crate::settings::Login;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Requests};
-use crate::tools::verify::link::{Line, Link};
-use crate::tools::verify::report::Gate;
+use crate::tools::verify::report::{Gate, Line, Link};
 
 const LINK: Link = Link::AnonymousAccess;
 

@@ -11,7 +11,7 @@ use crate::proxy::upstream::Cause;
 use crate::settings::Target;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Ends, Requests};
-use crate::tools::verify::link::{Line, Link};
+use crate::tools::verify::report::{Line, Link};
 
 pub fn lines(case: &Case, ends: &Ends, requests: &Requests, arrival: &Arrival) -> Vec<Line> {
     let mut lines = vec![traefik(case, ends), client_address(case, ends, arrival), hop(case, arrival.hop)];

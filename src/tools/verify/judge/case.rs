@@ -8,10 +8,10 @@ use crate::policy::refusal::Refusal;
 use crate::settings::{AppSettings, Login, Settings};
 use crate::text;
 use crate::tools::command;
-use crate::tools::probe::ProbeResponse;
 use crate::tools::manifests::standby;
+use crate::tools::probe::ProbeResponse;
 use crate::tools::report::Grade;
-use crate::tools::verify::link::{Line, Link};
+use crate::tools::verify::report::{Line, Link};
 
 pub struct Case<'a> {
     pub settings: &'a Settings,

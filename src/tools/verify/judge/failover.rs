@@ -5,7 +5,7 @@ use super::missed::{self, is_from_doorstep};
 use super::remote;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Sighting};
-use crate::tools::verify::link::{Line, Link};
+use crate::tools::verify::report::{Line, Link};
 
 pub fn lines(case: &Case, [first, standby]: &[Attempt; 2]) -> [Line; 2] {
     [line(case, Link::FirstPi, first, !case.is_on_standby), line(case, Link::Standby, standby, case.is_on_standby)]

@@ -1,13 +1,16 @@
-//! What comes before a request: the name, the connection and the certificate.
+//! The name, the connection, and the certificates of Traefik and of the Pi.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::case::Case;
 use crate::policy::host::{Scheme, Site};
 use crate::text;
 use crate::tls::client::HandshakeError;
+use crate::tls::is_clock_unset;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Lookup, Reached, Unreached, Visit};
-use crate::tools::verify::link::{Line, Link};
+use crate::tools::verify::report::{Line, Link};
 
 pub fn lines(visit: &Visit) -> Vec<Line> {
     let mut lines = Vec::new();
@@ -65,4 +68,29 @@ fn certificate(site: &Site, reach: Option<&Result<Reached, Unreached>>) -> Line 
         }
         None | Some(Err(Unreached::NoConnection(_))) => link.line(Grade::Unchecked, "unproven without a connection"),
     }
+}
+
+/// A pooled connection outlives the certificates, so a request that arrives proves nothing. `None` without TLS.
+pub fn pi_certificate(case: &Case, now: SystemTime) -> Option<Line> {
+    let link = Link::PiCertificate;
+    let Some(tls) = case.running.and_then(|running| running.tls.as_ref()) else {
+        let unseen = link.line(Grade::Unchecked, "only the running proxy on the Pi knows its certificates");
+        return case.app.tls.as_ref().map(|_| unseen);
+    };
+    if is_clock_unset(now) {
+        return Some(link.line(Grade::Unchecked, "it cannot be judged until the clock is right"));
+    }
+    let all = [
+        ("the Pi's certificate", Some(tls.certificate_expires)),
+        ("the CA in tls.client_ca", tls.client_ca_expires),
+        ("Traefik's client certificate", tls.client_certificate.as_ref().map(|shown| shown.expires)),
+    ];
+    let (which, seconds) = all.into_iter().filter_map(|(which, end)| Some((which, end?))).min_by_key(|it| it.1)?;
+    let end = UNIX_EPOCH + Duration::from_secs(seconds);
+    Some(match now > end {
+        true => link
+            .line(Grade::Fault, format!("{which} expired on {}, so each new connection fails", text::date(end)))
+            .advise("Run `doorstep pair --renew`, and follow both of its steps."),
+        false => link.line(Grade::Ok, format!("the first to expire is {which}, on {}", text::date(end))),
+    })
 }

@@ -1,4 +1,4 @@
-//! Why a marked request did not reach this Pi.
+//! Why a marked request did not reach this Pi, and what the counts show of a `tcp` app, whose bytes carry no mark.
 
 use std::net::SocketAddr;
 
@@ -7,7 +7,7 @@ use crate::text;
 use crate::tools::probe::ProbeResponse;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Change, Requests};
-use crate::tools::verify::link::{Line, Link};
+use crate::tools::verify::report::{Line, Link};
 
 pub fn lines(case: &Case, front: SocketAddr, requests: &Requests, change: &Change) -> Vec<Line> {
     let attempt = requests.furthest();
@@ -134,4 +134,20 @@ pub fn advise_on_rival(line: Line, case: &Case) -> Line {
         .advise("Remove the old one, and see that ours is applied:")
         .quote(&case.diff_command())
         .advise("A cache in front, or a middleware that removes the header Doorstep-Verify, would look the same.")
+}
+
+pub fn of_tcp_app(case: &Case, front: SocketAddr, change: &Change) -> [Line; 3] {
+    let this_pi = match change.accepted {
+        1.. if change.refusals.is_empty() => Link::ThisPi
+            .line(Grade::Unchecked, "a connection arrived just then, but in tcp mode no mark can show whose it was"),
+        _ => refused(case, change).unwrap_or_else(|| {
+            let other_causes = "A missing route, another entry point or a MiddlewareTCP would look the same.";
+            lost(case).advise(other_causes)
+        }),
+    };
+    let app = case.app_down().unwrap_or_else(|| {
+        let line = Link::App.line(Grade::Unchecked, "unproven: verify speaks only HTTP, and sent the app nothing");
+        line.advise("Try it, and its login, with the app's own client.")
+    });
+    [Link::Traefik.line(Grade::Note, format!("{front} accepts connections")), this_pi, app]
 }

@@ -3,19 +3,16 @@
 mod anonymous;
 mod arrival;
 mod case;
-mod certificates;
 mod failover;
 mod front;
 mod missed;
 mod remote;
-mod tcp;
 
 use std::time::SystemTime;
 
 pub use self::case::Case;
 use super::facts::{Reached, Requests, Sighting, Traffic, Visit};
-use super::link::{Line, Link};
-use super::report::Report;
+use super::report::{Line, Link, Report};
 use crate::settings::Mode;
 use crate::text;
 use crate::tools::report::Grade;
@@ -27,7 +24,7 @@ pub fn reports(case: &Case, visits: &[Visit], now: SystemTime) -> Vec<Report> {
     }
     for report in &mut reports {
         report.app.clone_from(&case.app.name);
-        report.lines.splice(..0, stale_settings(case).into_iter().chain(certificates::line(case, now)));
+        report.lines.splice(..0, stale_settings(case).into_iter().chain(front::pi_certificate(case, now)));
         report.lines.sort_by_key(|line| line.id as u8);
         report.lines.iter_mut().for_each(|line| line.app = Some(case.app.name.clone()));
         report.proven &= report.lines.iter().all(|line| line.result != Grade::Fault);
@@ -69,7 +66,7 @@ fn of_visit(case: &Case, visit: &Visit) -> Report {
             add_requests(&mut report, case, reached, requests);
         }
         Some(Ok(Reached { ends, traffic: Traffic::Tcp(Some(change)), .. })) => {
-            report.lines.extend(tcp::lines(case, ends.remote, change));
+            report.lines.extend(missed::of_tcp_app(case, ends.remote, change));
         }
         Some(Ok(Reached { ends, traffic: Traffic::Tcp(None), .. })) => {
             report.lines.push(Link::Traefik.line(Grade::Note, format!("{} accepts connections", ends.remote)));

@@ -8,8 +8,7 @@ use super::missed::{is_from_doorstep, is_traefiks_404, no_endpoint, no_route};
 use crate::settings::Login;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Requests};
-use crate::tools::verify::link::{Line, Link};
-use crate::tools::verify::report::Gate;
+use crate::tools::verify::report::{Gate, Line, Link};
 
 pub fn lines(case: &Case, front: SocketAddr, requests: &Requests) -> Vec<Line> {
     let attempt = requests.furthest();

@@ -1,11 +1,12 @@
-//! `flux-orphan` and `flux-paused`.
+//! `flux-orphan`, `flux-paused` and `argocd-excluded-slice`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{CheckId, CheckResults, Kubectl, Snapshot};
 use crate::plugin::audit::finding::Reason;
+use crate::plugin::gitops::argocd::APPLICATION;
 use crate::plugin::gitops::flux::{self, KUSTOMIZATION, NO_RECONCILE, OWNER_NAME, OWNER_NAMESPACE};
-use crate::plugin::object::{Live, Meta, ObjectRef};
+use crate::plugin::object::{Live, Meta, Object, ObjectRef, find, string};
 
 pub fn orphans(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     for (live, problem) in find_orphans(snapshot, out) {
@@ -85,4 +86,24 @@ fn find_orphans<'a>(snapshot: &'a Snapshot, out: &mut CheckResults) -> Vec<(&'a 
 fn may_hold_data(snapshot: &Snapshot, object: &ObjectRef) -> bool {
     object.may_hold_data()
         || snapshot.claim_owners.as_ref().is_none_or(|owners| owners.taken_by(object).next().is_some())
+}
+
+pub fn argocd_excluded_slices(snapshot: &Snapshot, out: &mut CheckResults) {
+    let in_scope = |application: &&Object| snapshot.namespace.as_ref().is_none_or(|name| touches(application, name));
+    for application in out.read(&snapshot.applications).unwrap_or_default().iter().filter(in_scope) {
+        for condition in find(&application.status, "conditions") {
+            let message = string(&condition["message"]);
+            if condition["type"] == "ExcludedResourceWarning" && message.contains("/EndpointSlice ") {
+                out.report(APPLICATION.of(&application.metadata), format!("Argo CD skips its slice: {message}."))
+                    .advise("Take EndpointSlice out of `resource.exclusions` in the ConfigMap argocd-cm.")
+                    .advise("Or do without a slice: set cluster.external_name in doorstep's settings, and write the manifests again with --out, which refuses a weaker route.");
+            }
+        }
+    }
+}
+
+fn touches(application: &Object, namespace: &str) -> bool {
+    application.metadata.namespace() == namespace
+        || application.spec["destination"]["namespace"] == namespace
+        || find(&application.status, "resources.namespace").into_iter().any(|used| used == namespace)
 }
