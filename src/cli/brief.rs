@@ -44,13 +44,14 @@ fn needing_attention<Id: ValueEnum>(lines: &[Line<Id>]) -> Vec<Line<Id>> {
             continue;
         }
         let first = *by_remedy.entry((name(&line.id), &line.remedy)).or_insert(app);
-        let remedy = if first == app { line.remedy.clone() } else { vec![format!("The remedy is as for {first}.")] };
+        let remedy =
+            if first == app { line.remedy.clone() } else { vec![format!("The fix is the same as for {first}.")] };
         shown.push((Line { remedy, ..line.clone() }, Vec::new()));
     }
     let name_others = |(line, apps): (Line<Id>, Vec<&str>)| match apps.len() {
         0 => line,
-        1..=MAX_NAMED => line.advise(format!("The same holds for {}.", list(apps))),
-        many => line.advise(format!("The same holds for {many} more apps.")),
+        1..=MAX_NAMED => line.advise(format!("The same applies to {}.", list(apps))),
+        many => line.advise(format!("The same applies to {many} more apps.")),
     };
     shown.into_iter().map(name_others).collect()
 }

@@ -58,12 +58,12 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
 
 fn certificate_warnings(settings: &Settings) -> Vec<Problem> {
     let mut seen = HashSet::new();
-    let concerns = settings.apps.iter().filter_map(|app| {
+    let warnings = settings.apps.iter().filter_map(|app| {
         let files = app.tls.as_ref().filter(|files| seen.insert(&files.cert))?;
-        let fault = Identity::load(files).ok()?.validity.concern(&files.cert, SystemTime::now())?;
+        let fault = Identity::load(files).ok()?.validity.warning(&files.cert, SystemTime::now())?;
         Some(Problem::unplaced(&format!("apps.{}.{}", app.name, keys::TLS_CERT.name), fault))
     });
-    concerns.collect()
+    warnings.collect()
 }
 
 fn summary(settings: &Settings) -> String {

@@ -4,7 +4,7 @@ use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 
-use crate::settings::cluster::{RIVALS, short_flag};
+use crate::settings::cluster::{CONFLICTING_KEYS, short_flag};
 use crate::settings::values::is_none;
 use crate::settings::{AnyKey, ClusterFlags, KeySpec, RouteApi, Shape, keys};
 
@@ -33,7 +33,7 @@ fn flag(key: &'static dyn AnyKey) -> Option<Arg> {
 impl clap::Args for ClusterArgs {
     fn augment_args(command: Command) -> Command {
         let no_login: [&KeySpec; 2] = [&keys::CLUSTER_NO_AUTH, &keys::CLUSTER_MIDDLEWARE];
-        let conflicts = RIVALS.into_iter().chain([no_login]).map(|pair| pair.map(short_flag));
+        let conflicts = CONFLICTING_KEYS.into_iter().chain([no_login]).map(|pair| pair.map(short_flag));
         let conflicts: Vec<_> = conflicts.filter_map(|[one, other]| one.zip(other)).collect();
         command.args(keys::KEYS.into_iter().filter_map(flag).map(|arg| {
             let id = arg.get_id().clone();

@@ -41,19 +41,19 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
 fn summary(lines: &[Line], skipped: &[Check], is_brief: bool) -> String {
     let with = |id, result| lines.iter().filter(move |line| line.id == id && line.result == result);
     let mut sentences = vec![report::summary(lines)];
-    match with(Check::AnonymousAccess, Grade::Unchecked).count() {
-        0 => {}
-        1 => sentences.push("It could not be told whether 1 app asks for a login.".into()),
-        many => sentences.push(format!("It could not be told whether {many} apps ask for a login.")),
+    let unchecked = with(Check::AnonymousAccess, Grade::Unchecked).filter_map(|line| line.app.as_ref());
+    match &Vec::from_iter(unchecked.map(|app| format!("`{app}`")))[..] {
+        [] => {}
+        [app] => sentences.push(format!("Could not check whether {app} requires a login.")),
+        apps if apps.len() <= 3 => {
+            sentences.push(format!("Could not check whether {} require a login.", text::list(apps)))
+        }
+        apps => sentences.push(format!("Could not check whether {} apps require a login.", apps.len())),
     }
     if !skipped.is_empty() {
         sentences.push(format!("Skipped: {}.", text::list(skipped.iter().map(report::name).collect::<BTreeSet<_>>())));
     }
     sentences.extend(with(Check::ProxyRunning, Grade::Note).map(|_| "doorstep is not running.".into()));
     sentences.extend(is_brief.then(|| "--all shows every check.".into()));
-    sentences.join(
-        "
-",
-    ) + "
-"
+    sentences.join("\n") + "\n"
 }

@@ -55,7 +55,7 @@ enum Command {
     Remove(remove::Args),
     /// Validate the settings and the files that they name, without binding anything
     Check(check::Args),
-    /// Probe this machine and the app, and say what is wrong and how to mend it
+    /// Probe this machine and the app, and say what is wrong and how to fix it
     Doctor(doctor::Args),
     /// Fetch each public URL as a visitor would, and say how far the request got
     Verify(verify::Args),
@@ -90,9 +90,9 @@ enum Command {
 pub fn main() -> ExitCode {
     raw::use_built_in_name_services();
     // `run` takes SIGHUP for a reload, and one may come before it has a handler.
-    raw::hold_hangups(true);
+    raw::block_sighup(true);
     let matches = Cli::command().get_matches();
-    raw::hold_hangups(matches.subcommand_name() == Some("run"));
+    raw::block_sighup(matches.subcommand_name() == Some("run"));
     let as_json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Join(args) => join::run(args),

@@ -148,13 +148,13 @@ fn warnings(out: &Path, paired: &Paired) -> Vec<String> {
     let full_path = out.canonicalize().unwrap_or_default();
     if let Some(checkout) = full_path.ancestors().find(|folder| folder.join(".git").exists()) {
         warnings
-            .push(format!("The keys lie in the Git checkout {}. Move them out, or ignore them.", shell_path(checkout)));
+            .push(format!("The keys are in the Git checkout {}. Move them out, or ignore them.", shell_path(checkout)));
     }
     if paired.action == PairAction::Replace {
         warnings.push("The CA is new, so requests fail from the first step until the second is done.".into());
     }
     if paired.is_cut_short {
-        warnings.push("The certificates end early, with their CA. Make a new one with --force before then.".into());
+        warnings.push("The certificates expire early, with their CA. Make a new one with --force before then.".into());
     }
     warnings
 }
@@ -185,7 +185,7 @@ fn render(out: &Path, paired: &Paired, steps: &[NextStep], warnings: &[String]) 
         text += "Both sides pick the new files up by themselves.\n";
     }
     text += &format!(
-        "\nKeep the folder private, and best off the Pi: ca.key can sign a way in. Before {expiry}, run:\n     \
+        "\nKeep the folder private, and best off the Pi: whoever has ca.key can make a certificate that the Pi accepts. Before {expiry}, run:\n     \
          doorstep pair --renew --out {folder}\n\n"
     );
     text.extend(warnings.iter().map(|warning| format!("{}: {}\n", palette.caution("warning"), printable(warning))));

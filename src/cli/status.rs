@@ -85,7 +85,7 @@ fn render(status: &Status) -> String {
     page.text = format!("{title}, pid {}, up {}\n", status.pid, rough_duration(status.uptime_seconds));
     page.row("settings", status.config.as_deref().unwrap_or("from flags and variables"));
     if !status.changed_keys.is_empty() {
-        page.problem("not in force", &format!("changes to {}", text::list(&status.changed_keys)));
+        page.problem("not applied", &format!("changes to {}", text::list(&status.changed_keys)));
     }
     if let Some(problem) = &status.config_problem {
         page.problem("now invalid", problem);
@@ -99,7 +99,7 @@ fn render(status: &Status) -> String {
     page.row("reloads", &format!("{} succeeded, {} failed", status.reloads.succeeded, status.reloads.failed));
     page.problem("last reload", status.reloads.last_error.as_deref().unwrap_or_default());
     if let Some(file) = &status.allow_file {
-        page.row("allow_file", &format!("{}, {} in force", file.path, text::counted(file.entries, "network")));
+        page.row("allow_file", &format!("{}, {} in effect", file.path, text::counted(file.entries, "network")));
         page.problem("", file.problem.as_deref().unwrap_or_default());
     }
     status.agent.iter().for_each(|agent| render_agent(&mut page, agent));
@@ -220,7 +220,7 @@ fn render_app(page: &mut StatusPage, app: &AppStatus, is_sharing: bool) {
     }
     page.problem("not listening", &app.waiting.join("\n"));
     if let Some(missing) = app.missing_address() {
-        page.problem("address", &missing.complaint());
+        page.problem("address", &missing.describe_missing());
     }
     match &app.upstream_error {
         None => page.row("app", &format!("{} is up", app.upstream)),
@@ -292,7 +292,7 @@ fn needs_doctor(app: &AppStatus) -> bool {
 fn render_connections(page: &mut StatusPage, counts: &Counts) {
     let (open, tunnels, accepted) = (counts.connections_open, counts.tunnels_open, counts.connections_accepted);
     page.row("connections", &format!("{open} open ({tunnels} of them tunnels), {accepted} accepted"));
-    page.counts("  turned away", &counts.connections_refused);
+    page.counts("  refused", &counts.connections_refused);
 }
 
 fn render_refused_peers(page: &mut StatusPage, peers: &[RefusedPeer]) {
@@ -306,7 +306,7 @@ fn render_refused_peers(page: &mut StatusPage, peers: &[RefusedPeer]) {
 fn render_auth(page: &mut StatusPage, auth: &AuthStatus) {
     for (label, file) in [("users", &auth.users_file), ("tokens", &auth.tokens_file)] {
         let Some(file) = file else { continue };
-        page.row(label, &format!("{}, {} in force", file.path, file.entries));
+        page.row(label, &format!("{}, {} in effect", file.path, file.entries));
         page.problem("", file.problem.as_deref().unwrap_or_default());
     }
     if let Some(users) = &auth.users {
@@ -314,7 +314,7 @@ fn render_auth(page: &mut StatusPage, auth: &AuthStatus) {
     }
     if let Some(url) = &auth.forward {
         page.row("forward auth", url);
-        auth.forward_error.iter().for_each(|why| page.problem("", &format!("the latest question failed: {why}")));
+        auth.forward_error.iter().for_each(|why| page.problem("", &format!("the latest request failed: {why}")));
     }
     if !auth.open_paths.is_empty() {
         page.row("open paths", &text::list(&auth.open_paths));

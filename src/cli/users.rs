@@ -45,7 +45,7 @@ struct Named {
 #[derive(clap::Args)]
 #[command(mut_arg("control_socket", |flag| flag.hide(true)), after_help = None)]
 struct FileArgs {
-    /// The file to keep [default: the one that the settings name]
+    /// The file to edit [default: the one that the settings name]
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -58,7 +58,7 @@ impl FileArgs {
         match (&self.file, Settings::load(&self.settings.sources, Files::Skip)) {
             (Some(path), settings) => Ok((path.clone(), settings.ok())),
             (None, Ok(settings)) => Ok((named_file(kind, &settings)?, Some(settings))),
-            // Only the app that stands in for a missing one has errors that point nowhere.
+            // Errors without a source come from the placeholder app of settings that have none.
             (None, Err(invalid))
                 if invalid.0.iter().all(|problem| !problem.key.is_empty() && problem.to_notice().source.is_none()) =>
             {
@@ -144,7 +144,7 @@ pub fn run(kind: Kind, args: Args) -> Result<Exit, CommandError> {
     if let Some(chosen) = file.settings.sources.app.as_ref().filter(|_| !matches!(args.action, Action::List(_))) {
         let others = Vec::from_iter(apps.iter().map(|app| &app.name).filter(|name| *name != chosen));
         if !others.is_empty() {
-            let note = format!("The change also holds for the apps that share this file: {}.", text::list(&others));
+            let note = format!("The change also applies to the apps that share this file: {}.", text::list(&others));
             report.notes.push(note);
         }
         report.fields["shared_with"] = json!(others);

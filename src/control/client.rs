@@ -11,7 +11,7 @@ use super::mark::Arrival;
 use super::status::{ReloadReport, Status};
 
 /// The timeout for a command, in both client and server. A reload may read a long `allow_file` from an SD card.
-pub const TIME_LIMIT: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub const IS_OFF: &str = "control_socket is none, so the proxy cannot be asked";
@@ -21,14 +21,14 @@ pub fn status(path: &Path) -> io::Result<Status> {
 }
 
 pub fn reload(path: &Path) -> io::Result<ReloadReport> {
-    request(path, "reload", TIME_LIMIT)
+    request(path, "reload", TIMEOUT)
 }
 
 pub fn health(path: &Path) -> io::Result<()> {
     request::<bool>(path, "health", SHORT_TIMEOUT).map(drop)
 }
 
-/// Has the proxy make a mark, and look out for it.
+/// Asks the proxy for a random mark, by which it recognises the requests of `verify`.
 pub fn mark(path: &Path) -> io::Result<String> {
     request(path, "mark", SHORT_TIMEOUT)
 }

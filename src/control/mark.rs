@@ -1,11 +1,11 @@
-//! The messages by which `doorstep verify` learns what became of a request that it has marked.
+//! The messages by which `doorstep verify` learns what happened to a request that it has marked.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// How long the proxy looks out for a mark.
+/// How long a mark is valid.
 pub const LIFETIME: Duration = Duration::from_secs(60);
 
 /// A marked request that reached the proxy.

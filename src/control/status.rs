@@ -64,9 +64,9 @@ pub struct BudgetStatus {
 pub struct ShareStatus {
     pub memory: u64,
     pub descriptors: u64,
-    /// The requests that wait for room.
+    /// The requests that wait for memory or descriptors.
     pub queued: u64,
-    /// How much was cut to make room, by what it was.
+    /// How many connections and requests were closed under overload, by kind.
     pub shed: BTreeMap<String, u64>,
 }
 
@@ -95,7 +95,7 @@ pub struct AppStatus {
     pub listeners: Vec<SocketAddr>,
     /// For each entry of `listen` that is not bound, the reason.
     pub waiting: Vec<String>,
-    /// The address that the cluster calls, if anything tells.
+    /// The address that the cluster connects to, if it is known.
     pub cluster_address: Option<ClusterAddress>,
     pub last_arrival: Option<LastArrival>,
     pub upstream: String,
@@ -145,8 +145,8 @@ pub enum AddressSource {
 }
 
 impl ClusterAddress {
-    /// For an address that is missing.
-    pub fn complaint(&self) -> String {
+    /// The error message for an address that this machine does not have.
+    pub fn describe_missing(&self) -> String {
         let address = self.address;
         match self.source {
             AddressSource::Settings => format!("cluster.address is {address}, which this machine does not have"),
@@ -179,7 +179,7 @@ pub struct AuthStatus {
     pub users_file: Option<AuthFileStatus>,
     pub tokens_file: Option<AuthFileStatus>,
     pub forward: Option<String>,
-    /// Why the latest question to that service got no usable answer.
+    /// Why the latest request to that service got no usable response.
     pub forward_error: Option<String>,
     pub open_paths: Vec<String>,
     /// `auth.users`. `None` is everyone in the file.
@@ -209,7 +209,7 @@ pub struct LastVisit {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AuthFileStatus {
     pub path: String,
-    /// The number of users or tokens in force.
+    /// The number of users or tokens in effect.
     pub entries: usize,
     /// Why the file, or one of its lines, cannot be used.
     pub problem: Option<String>,
@@ -278,7 +278,7 @@ pub struct ReloadReport {
 pub struct AgentStatus {
     /// `None` before `doorstep join`, and when the agent does not answer.
     pub device: Option<String>,
-    /// The latest try of each of its tasks succeeded.
+    /// The latest attempt at each of its tasks succeeded.
     pub is_healthy: bool,
     pub problems: Vec<String>,
     /// The API server refuses the token.

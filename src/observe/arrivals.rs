@@ -1,4 +1,4 @@
-//! What a listener's latest connections tell of the cluster's side: the address that it calls, and its certificate.
+//! What a listener's latest connections show: the address that the cluster connects to, and its client certificate.
 
 use std::net::IpAddr;
 use std::sync::Mutex;
@@ -15,7 +15,7 @@ pub struct Arrivals(Mutex<Seen>);
 pub struct Seen {
     /// Our address at which a peer last arrived from another machine.
     pub arrival: Option<(Instant, IpAddr)>,
-    /// The first address that the listener's interface traded for another.
+    /// The first address that the listener's interface had before it changed.
     pub former_address: Option<IpAddr>,
     pub client_certificate: Option<(Instant, Peer, Validity)>,
 }
@@ -23,7 +23,7 @@ pub struct Seen {
 impl Arrivals {
     /// For a connection that has passed the allow-list and the handshake.
     pub fn note(&self, peer: Peer, local: IpAddr, certificate: Option<&[u8]>, at: Instant) {
-        // A trial from this machine says nothing of where the cluster calls.
+        // A connection from this machine does not show which address the cluster uses.
         if !local.is_loopback() && peer.ip() != local {
             lock(&self.0).arrival = Some((at, local));
         }

@@ -1,5 +1,5 @@
-//! Formats an event as text, as JSON or in the journal's native protocol. These are the released formats,
-//! which differ from tracing-subscriber's own in their field names and their escaping.
+//! Formats an event as text, as JSON or in the journal's native protocol. tracing-subscriber's own formats
+//! cannot serve: they lack the documented field names, and neither mask tokens nor limit a field's length.
 
 use std::fmt::{self, Write};
 use std::time::SystemTime;

@@ -71,8 +71,8 @@ impl Scrape {
         vec![
             ("build_info", Gauge, "The running version.", vec![(vec![("version", status.version.as_str())], 1)]),
             ("uptime_seconds", Gauge, "Time since the proxy started.", one(status.uptime_seconds)),
-            ("max_connections", Gauge, "The limit in force on open connections.", one(status.max_connections as u64)),
-            ("max_memory_bytes", Gauge, "The limit in force on resident memory.", one(status.budget.max_memory)),
+            ("max_connections", Gauge, "The limit in effect on open connections.", one(status.max_connections as u64)),
+            ("max_memory_bytes", Gauge, "The limit in effect on resident memory.", one(status.budget.max_memory)),
             ("resident_memory_bytes", Gauge, "The process's resident memory.", one(status.budget.resident_memory)),
             ("budget_memory_bytes", Gauge, "What max_memory leaves for traffic.", one(status.budget.memory_limit)),
             ("budget_descriptors", Gauge, "What the limit on open files leaves for traffic.",
@@ -84,7 +84,7 @@ impl Scrape {
             ("reloads", Counter, "Reloads, by result.", reloads.map(|(name, n)| (vec![("result", name)], n)).to_vec()),
             ("last_reload_successful", Gauge, "0 if the latest reload failed.",
                 one(status.reloads.last_error.is_none().into())),
-            ("allow_file_entries", Gauge, "Entries in force from allow_file.", if_any(file.map(|f| f.entries as u64))),
+            ("allow_file_entries", Gauge, "Entries loaded from allow_file.", if_any(file.map(|f| f.entries as u64))),
             ("allow_file_valid", Gauge, "0 if allow_file is missing or broken.",
                 if_any(file.map(|file| file.problem.is_none().into()))),
             ("agent_healthy", Gauge, "0 if the agent does not answer, or one of its tasks fails.",
@@ -108,9 +108,9 @@ impl Scrape {
             ("upstream_errors", Counter, "Failures of the app, by reason.",
                 self.by_account_and("reason", |counts, _| &counts.upstream_errors)),
             ("auth_admitted", Counter, "Requests that the login admitted, by what admitted them.", self.admitted()),
-            ("auth_users", Gauge, "Users in force from auth.users_file.",
+            ("auth_users", Gauge, "Users loaded from auth.users_file.",
                 self.by_app(|app| Some(app.auth.as_ref()?.users_file.as_ref()?.entries as u64))),
-            ("auth_tokens", Gauge, "Tokens in force from auth.tokens_file.",
+            ("auth_tokens", Gauge, "Tokens loaded from auth.tokens_file.",
                 self.by_app(|app| Some(app.auth.as_ref()?.tokens_file.as_ref()?.entries as u64))),
             ("auth_files_valid", Gauge, "0 if the users or the tokens file is missing, or has a bad line.", self.by_app(|app| {
                 let auth = app.auth.as_ref()?;

@@ -1,4 +1,4 @@
-//! The peers that were refused lately, in bounded memory and a bounded number of log lines.
+//! The peers that were refused recently, in bounded memory and a bounded number of log lines.
 
 use std::time::{Duration, Instant};
 

@@ -125,17 +125,18 @@ impl AppStats {
         }
     }
 
-    /// `status` is `None` if the client disconnected before the response. A status above 599 counts as a server's error.
+    /// `status` is `None` if the client disconnected before the response. A status above 599 counts as a server's
+    /// error.
     pub fn count_request(&self, status: Option<StatusCode>) {
         self.requests[status.map_or(5, |status| usize::from(status.as_u16() / 100).clamp(1, 5) - 1)].add(1);
     }
 
     /// Records a peer that the allow-list refused. Returns whether to log it.
-    pub fn note_stranger(&self, peer: Peer) -> bool {
+    pub fn record_refused_peer(&self, peer: Peer) -> bool {
         lock(&self.refused_peers).record(peer, Instant::now())
     }
 
-    pub fn summarise_strangers(&self, is_final: bool) -> Option<(u64, Peer)> {
+    pub fn summarise_refused_peers(&self, is_final: bool) -> Option<(u64, Peer)> {
         lock(&self.refused_peers).summary(Instant::now(), is_final)
     }
 

@@ -1,4 +1,4 @@
-//! Keeps a fault that repeats from flooding the log.
+//! Keeps an error that repeats from flooding the log.
 
 use std::fmt;
 use std::time::{Duration, Instant};

@@ -16,31 +16,31 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// Why an allow file cannot be used.
 #[derive(Debug)]
-pub enum Unusable {
+pub enum AllowFileError {
     /// The file is missing, empty or malformed, as it may be while another program writes it.
     Broken(Fault),
     TooLarge(Fault),
 }
 
-impl Unusable {
+impl AllowFileError {
     pub fn into_fault(self) -> Fault {
         let (Self::Broken(fault) | Self::TooLarge(fault)) = self;
         fault
     }
 }
 
-pub fn read(path: &Path) -> Result<NetSet, Unusable> {
+pub fn read(path: &Path) -> Result<NetSet, AllowFileError> {
     let mut file = LimitedFile::open(path, MAX_MIB).map_err(|error| unreadable(path, &error))?;
     let parsed = parse(&mut file, path);
     // A file over the limit is refused as such, whatever it begins with.
-    if matches!(parsed, Err(Unusable::Broken(_))) {
+    if matches!(parsed, Err(AllowFileError::Broken(_))) {
         io::copy(&mut file, &mut io::sink()).map_err(|error| unreadable(path, &error))?;
     }
     parsed
 }
 
 /// Reads a line at a time, since the file may be larger than the proxy's memory limit.
-pub fn parse(source: impl Read, path: &Path) -> Result<NetSet, Unusable> {
+pub fn parse(source: impl Read, path: &Path) -> Result<NetSet, AllowFileError> {
     let mut reader = BufReader::new(DecodeReaderBytes::new(source));
     let (mut nets, mut number, mut is_blank) = (Vec::new(), 0, true);
     loop {
@@ -64,25 +64,29 @@ pub fn parse(source: impl Read, path: &Path) -> Result<NetSet, Unusable> {
         }
         if nets.len() > MAX_ENTRIES {
             let what = format!("{} has more than 100,000 entries", path.display());
-            return Err(Unusable::TooLarge(Fault::new(what, "join addresses into networks")));
+            return Err(AllowFileError::TooLarge(Fault::new(what, "join addresses into networks")));
         }
     }
     if is_blank {
         let what = format!("{} is empty", path.display());
-        return Err(Unusable::Broken(Fault::new(what, "to allow nobody, leave a # comment in it")));
+        return Err(AllowFileError::Broken(Fault::new(what, "to allow nobody, leave a # comment in it")));
     }
     Ok(nets.into_iter().collect())
 }
 
-fn malformed(path: &Path, line: usize, entry: &str, fault: Fault) -> Unusable {
+fn malformed(path: &Path, line: usize, entry: &str, fault: Fault) -> AllowFileError {
     let Fault { what, remedy } = fault.quoting_briefly(entry);
     let remedy = if text::is_garbled(entry) { "the file is not UTF-8 text, so save it as UTF-8" } else { &remedy };
-    Unusable::Broken(Fault::new(format!("{}:{line}: {what}", path.display()), remedy))
+    AllowFileError::Broken(Fault::new(format!("{}:{line}: {what}", path.display()), remedy))
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Unusable {
+fn unreadable(path: &Path, error: &io::Error) -> AllowFileError {
     let fault = Fault::unreadable(path, error);
-    if error.kind() == ErrorKind::FileTooLarge { Unusable::TooLarge(fault) } else { Unusable::Broken(fault) }
+    if error.kind() == ErrorKind::FileTooLarge {
+        AllowFileError::TooLarge(fault)
+    } else {
+        AllowFileError::Broken(fault)
+    }
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ pub struct AppSettings {
     pub open_upgrades: Vec<String>,
     /// `None` if the user has not said, which differs from `login = "none"`.
     pub login: Option<Login>,
-    /// `public_url` has an error, so its absence is none.
+    /// `public_url` has an error, so its absence is not reported as a second error.
     pub(super) has_bad_public_url: bool,
     pub proxy_protocol: bool,
     pub send_proxy_protocol: Option<ProxyVersion>,
@@ -111,7 +111,7 @@ impl AppSettings {
             response: reader.get(&keys::RESPONSE_TIMEOUT),
         };
         if !timeouts.idle.is_zero() && timeouts.idle <= Duration::from_secs(90) {
-            let what = "Traefik keeps idle connections for 90 s, so a request may meet one that is closing";
+            let what = "Traefik keeps idle connections for 90 s, so it may send a request on one that is closing";
             reader.warn(&keys::IDLE_TIMEOUT, Fault::new(what, "set it above 90s"));
         }
         let open_upgrades = reader.get(&keys::AUTH_OPEN_UPGRADES).unwrap_or_default();

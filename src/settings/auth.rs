@@ -39,7 +39,7 @@ pub struct ForwardAuth {
 }
 
 impl ForwardAuth {
-    /// Whom to accept as an `https://` service. It blocks.
+    /// Whom to accept as an `https://` service. This call blocks.
     pub fn trust(&self) -> Result<Option<ServerTrust>, Fault> {
         let name_key = |fault: Fault| Fault::new(fault.what, format!("set auth.forward_ca, or {}", fault.remedy));
         let load =
@@ -119,7 +119,7 @@ impl AuthSettings {
         if users_file.is_some() && forward.is_some() {
             let is_default = reader.is_inherited(&keys::AUTH_USERS_FILE);
             let key: &KeySpec = if is_default { &keys::AUTH_USERS_FILE } else { &keys::AUTH_FORWARD };
-            let what = "auth.users_file and auth.forward cannot both judge a visitor";
+            let what = "auth.users_file and auth.forward cannot both be set";
             reader.reject(key, Fault::new(what, "keep one of them; auth.tokens_file combines with either"));
         }
         if users_file.is_some() && users_file == tokens_file {
@@ -145,11 +145,11 @@ impl AuthSettings {
 }
 
 /// Rejects the keys that do nothing without this method, unless they are defaults.
-fn require<const N: usize>(reader: &mut Reader, method: &KeySpec, dependants: [&KeySpec; N]) {
+fn require<const N: usize>(reader: &mut Reader, method: &KeySpec, dependent_keys: [&KeySpec; N]) {
     if reader.is_on(method) {
         return;
     }
-    for key in dependants {
+    for key in dependent_keys {
         if reader.is_set(key) && reader.is_on(key) && !reader.is_inherited(key) {
             let name = method.name;
             reader.reject(key, Fault::new(format!("this key does nothing without {name}"), format!("set {name} too")));
@@ -175,7 +175,7 @@ fn read_forward(reader: &mut Reader) -> Option<ForwardAuth> {
         }
         reader.print_nothing(&keys::AUTH_FORWARD_CA);
         if url.address.is_remote() {
-            let what = "a device on the network can read visitors' cookies, and answer in the service's place";
+            let what = "a device on the network can read visitors' cookies, and impersonate the service";
             reader.warn(&keys::AUTH_FORWARD, Fault::new(what, "use https://"));
         }
     }

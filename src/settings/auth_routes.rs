@@ -1,4 +1,4 @@
-//! What the `auth.*` keys mean, and risk, given which requests reach each app.
+//! The `auth.*` rules that depend on other apps: where the login pages go, and warnings about paths and URLs.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -45,7 +45,7 @@ pub struct ClusterSettings {
     written: BTreeMap<&'static str, Written>,
 }
 
-/// Who gave a key its value. A later one wins.
+/// Where a key's value came from. A later variant takes precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GivenBy {
     Defaults,
@@ -61,7 +61,7 @@ struct Written {
 }
 
 /// Pairs of keys that exclude each other.
-pub static RIVALS: [[&KeySpec; 2]; 5] = [
+pub static CONFLICTING_KEYS: [[&KeySpec; 2]; 5] = [
     [&keys::CLUSTER_ADDRESS.spec, &keys::CLUSTER_EXTERNAL_NAME.spec],
     [&keys::CLUSTER_CERT_SECRET.spec, &keys::CLUSTER_CERT_RESOLVER.spec],
     [&keys::CLUSTER_PASSTHROUGH.spec, &keys::CLUSTER_CERT_SECRET.spec],
@@ -69,14 +69,14 @@ pub static RIVALS: [[&KeySpec; 2]; 5] = [
     [&keys::CLUSTER_PASSTHROUGH.spec, &keys::CLUSTER_ALPN.spec],
 ];
 
-/// Something that gives keys their values.
-pub(super) trait Giver {
+/// A source of values for the keys.
+pub(super) trait ValueSource {
     /// `None` leaves the key as it is, and a value of `None` switches it off.
-    fn give<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)>;
+    fn value_of<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)>;
 }
 
-impl Giver for Reader<'_> {
-    fn give<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
+impl ValueSource for Reader<'_> {
+    fn value_of<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
         if !self.is_set(key) {
             self.print_nothing(key);
             return None;
@@ -87,8 +87,8 @@ impl Giver for Reader<'_> {
 
 struct SwitchOff<'a>(&'a KeySpec);
 
-impl Giver for SwitchOff<'_> {
-    fn give<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
+impl ValueSource for SwitchOff<'_> {
+    fn value_of<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
         (key.name == self.0.name).then_some((None, GivenBy::App))
     }
 }
@@ -100,10 +100,10 @@ impl ClusterSettings {
         cluster
     }
 
-    pub(super) fn take_from(&mut self, giver: &mut impl Giver) {
+    pub(super) fn take_from(&mut self, source: &mut impl ValueSource) {
         macro_rules! take {
             ($($field:ident = $key:ident,)+) => {$(
-                if let Some((value, by)) = giver.give(&keys::$key) {
+                if let Some((value, by)) = source.value_of(&keys::$key) {
                     self.written.insert(keys::$key.name, Written { by, is_on: assign(&mut self.$field, value) });
                 }
             )+};

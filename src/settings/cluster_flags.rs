@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::app::AppSettings;
-use super::cluster::{ClusterSettings, GivenBy, Giver, RIVALS, short_flag};
+use super::cluster::{CONFLICTING_KEYS, ClusterSettings, GivenBy, ValueSource, short_flag};
 use super::input::{Input, Shape};
 use super::key::{AnyKey, AsDefault, Key, KeySpec};
 use super::top_level::Settings;
@@ -19,8 +19,8 @@ pub struct ClusterFlags {
     pub given: BTreeMap<&'static str, Vec<String>>,
 }
 
-impl Giver for &ClusterFlags {
-    fn give<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
+impl ValueSource for &ClusterFlags {
+    fn value_of<T>(&mut self, key: &Key<T>) -> Option<(Option<T>, GivenBy)> {
         let given = self.given.get(key.name)?;
         let value = if switches_off(key, given) { None } else { (key.value_type.parse)(&mut Input::verbatim(given)) };
         Some((value, GivenBy::Flag))
@@ -52,8 +52,8 @@ impl ClusterFlags {
 
     /// The lines that would make the flags needless, by the header of the table that they belong in.
     ///
-    /// `long_flags` has the flags of the settings, such as `--cluster-middleware`. `settings` is loaded without those of
-    /// the `cluster.*` keys.
+    /// `long_flags` has the flags of the settings, such as `--cluster-middleware`. `settings` is loaded without those
+    /// of the `cluster.*` keys.
     pub fn as_lines(&self, settings: &Settings, long_flags: &BTreeMap<&str, String>) -> BTreeMap<String, Vec<String>> {
         let mut tables = BTreeMap::<String, Vec<String>>::new();
         for any_key in keys::KEYS {
@@ -79,7 +79,7 @@ impl ClusterFlags {
             for app in settings.apps.iter().filter(|app| is_needed(app)) {
                 let header = if is_default { "[defaults]".into() } else { format!("[apps.{}]", app.name) };
                 let lines = tables.entry(header).or_default();
-                for line in rivals_in(app, key).filter(|_| value.is_some()).map(off_line).chain([line.clone()]) {
+                for line in conflicting_keys(app, key).filter(|_| value.is_some()).map(off_line).chain([line.clone()]) {
                     if !lines.contains(&line) {
                         lines.push(line);
                     }
@@ -96,12 +96,12 @@ fn can_be_default(settings: &Settings, key: &KeySpec) -> bool {
     settings.apps.len() > 1
         && key.as_default != AsDefault::Refused
         && (all_have(None) || all_have(Some(GivenBy::Defaults)))
-        && settings.apps.iter().all(|app| rivals_in(app, key).next().is_none())
+        && settings.apps.iter().all(|app| conflicting_keys(app, key).next().is_none())
 }
 
 /// Those of the app's keys that are on, and exclude `key`.
-fn rivals_in<'a>(app: &'a AppSettings, key: &'a KeySpec) -> impl Iterator<Item = &'static KeySpec> + 'a {
-    let pairs = RIVALS.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
+fn conflicting_keys<'a>(app: &'a AppSettings, key: &'a KeySpec) -> impl Iterator<Item = &'static KeySpec> + 'a {
+    let pairs = CONFLICTING_KEYS.iter().flat_map(|&[one, other]| [(one, other), (other, one)]);
     pairs.filter(|(own, rival)| own.name == key.name && app.cluster.given_by(rival).is_some()).map(|(_, rival)| rival)
 }
 

@@ -70,7 +70,7 @@ fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
         let fault = Fault::new("the settings file is not text", "check the path, or save the file as UTF-8");
         return Err(Invalid::at(Place::Named(path.display().to_string()), fault));
     }
-    let file = Arc::new(SourceFile::new(path, tidy(cut_garbage(text))));
+    let file = Arc::new(SourceFile::new(path, fix_common_mistakes(truncate_garbage(text))));
     let (table, syntax_errors) = DeTable::parse_recoverable(&file.text);
     let mut visitor = KeyVisitor { file: &file, errors: Vec::new(), unknown: Vec::new() };
     if syntax_errors.is_empty() {
@@ -87,13 +87,13 @@ fn parse(path: &Path, text: String) -> Result<ParsedFile, Invalid> {
 }
 
 /// Keeps only the start of a large file that is full of syntax errors, since the parser holds every error in memory.
-fn cut_garbage(mut text: String) -> String {
+fn truncate_garbage(mut text: String) -> String {
     // Cutting a valid file causes a few errors, but never this many.
     const MAX_ERRORS: usize = 1000;
     let mut length = 16 << 10;
     while length < text.len() {
         let end = text.floor_char_boundary(length);
-        if DeTable::parse_recoverable(&tidy(text[..end].to_owned())).1.len() > MAX_ERRORS {
+        if DeTable::parse_recoverable(&fix_common_mistakes(text[..end].to_owned())).1.len() > MAX_ERRORS {
             text.truncate(end);
         }
         length *= 2;
@@ -102,11 +102,11 @@ fn cut_garbage(mut text: String) -> String {
 }
 
 /// Corrects two harmless mistakes that TOML refuses: `True`, and the no-break spaces in text pasted from a web page.
-fn tidy(text: String) -> String {
+fn fix_common_mistakes(text: String) -> String {
     if DeTable::parse(&text).is_ok() {
         return text;
     }
-    let tidy_line = |line: &str| {
+    let fix_line = |line: &str| {
         let mut line = line.replace(['\u{A0}', '\u{202F}'], " ");
         let value_start = line.find('=').map_or(line.len(), |equals| equals + 1);
         let value_end = line[value_start..].find('#').map_or(line.len(), |hash| value_start + hash);
@@ -116,7 +116,7 @@ fn tidy(text: String) -> String {
         }
         line
     };
-    text.split_inclusive('\n').map(tidy_line).collect()
+    text.split_inclusive('\n').map(fix_line).collect()
 }
 
 /// A key's name as it is declared: in lower case, and with `_` for `-`.

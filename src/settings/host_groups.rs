@@ -1,4 +1,4 @@
-//! Which apps a browser takes for one site. It sends them each other's cookies and passwords, whatever their ports.
+//! Which apps a browser treats as one site. It sends them each other's cookies and passwords, whatever their ports.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -145,7 +145,7 @@ pub fn full_name(app: Option<&str>, name: &str) -> String {
     }
 }
 
-/// Stands where an app's name would for `[defaults]`, which is read like an app. No app can have this name.
+/// Takes the place of an app's name for `[defaults]`, which is read like an app. No app can have this name.
 pub(super) const DEFAULTS: &str = "[defaults]";
 
 /// The candidate most like `name`, and their similarity, from 0 to 1.

@@ -37,7 +37,7 @@ keys! {
     ALLOW_FILE: PathBuf = key("allow_file", Top, FILE,
         "More entries, one a line; followed while running").or("none");
     TRUST_PEERS: NetSet = key("trust_peers", Top, NETWORKS,
-        "Allowed peers whose forwarded headers are believed [default: all]");
+        "Allowed peers whose forwarded headers are trusted [default: all]");
     TRUST_HOPS: NetSet = key("trust_hops", Top, NETWORKS,
         "Proxies further out to skip in X-Forwarded-For").or("none");
     THREADS: Option<usize> = key("threads", Top, THREAD_COUNT,
@@ -123,9 +123,9 @@ keys! {
     CONNECT_TIMEOUT: Duration = key("connect_timeout", App, TIMEOUT,
         "How long to wait for an app that is starting").or("5s");
     HEADER_TIMEOUT: Duration = key("header_timeout", App, TIMEOUT,
-        "How long a peer may take over a request's head").or("10s");
+        "How long a peer may take to send a request's headers").or("10s");
     IDLE_TIMEOUT: Duration = key("idle_timeout", Http, TIMEOUT,
-        "How long a connection may rest between requests").or("120s");
+        "How long a connection may be idle between requests").or("120s");
     RESPONSE_TIMEOUT: Duration = key("response_timeout", Http, TIMEOUT,
         "How long the app may take to start its response, or to take more of an upload").or("none");
     MAX_BODY_SIZE: u64 = key("max_body_size", Http, SIZE,

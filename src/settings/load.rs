@@ -68,7 +68,7 @@ fn read_top_level(table: &Table, sources: &Sources, files: Files, problems: &mut
     let allow = reader.allow_list().unwrap_or_default();
     let allow_file = reader.get(&keys::ALLOW_FILE);
     if let Some(path) = allow_file.as_ref().filter(|_| files == Files::Check)
-        && let Err(allow_file::Unusable::TooLarge(fault)) = allow_file::read(path)
+        && let Err(allow_file::AllowFileError::TooLarge(fault)) = allow_file::read(path)
     {
         reader.reject(&keys::ALLOW_FILE, fault);
     }

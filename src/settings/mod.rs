@@ -1,8 +1,8 @@
 //! From a file, variables and flags to [`Settings`] that cannot be invalid.
 //!
-//! `keys` declares each key. `merge` stacks the built-in values, `[defaults]`, the file, the variables and the flags into a
-//! table for the top level and one for each app.
-//! `load` and `app` read typed values from those tables, and check the rules between keys.
+//! `keys` declares each key. `merge` stacks the built-in values, `[defaults]`, the file, the variables and the flags
+//! into a table for the top level and one for each app. `load` and `app` read typed values from those tables, and check
+//! the rules between keys.
 
 mod address;
 pub mod allow_file;

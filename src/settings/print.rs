@@ -17,7 +17,8 @@ fn top_level_values(settings: &Settings) -> PrintedValues {
         (key.name, value.map_or(Value::Null, key.value_type.print))
     }
     let mut values = settings.printed.clone();
-    // These keys need a restart. A reload overwrites their fields with the running values, which are the ones in force.
+    // These keys need a restart. A reload overwrites their fields with the running values, which are the ones in
+    // effect.
     values.extend([
         entry(&keys::THREADS, Some(&settings.threads)),
         entry(&keys::CONTROL_SOCKET, settings.control_socket.as_ref()),

@@ -1,4 +1,4 @@
-//! What is wrong with a setting, where it was written, and how to mend it.
+//! What is wrong with a setting, where it was written, and how to fix it.
 
 use std::collections::HashSet;
 use std::ops::Range;

@@ -15,7 +15,7 @@ pub const DEFAULT_FILE: &str = "/etc/doorstep/doorstep.toml";
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub file: Option<PathBuf>,
-    /// Stands in for the file's content, to try settings before they are written.
+    /// Replaces the file's content, to try settings before they are written.
     pub draft: Option<Vec<u8>>,
     /// The one app to load, from `--app`.
     pub app: Option<String>,
@@ -68,8 +68,8 @@ impl Sources {
         self.file.clone().or_else(|| (!is_whole_app && is_installed()).then(|| DEFAULT_FILE.into()))
     }
 
-    /// Reports unknown `DOORSTEP_` variables. A near miss is an error, since it may be a guard that the user believes is
-    /// on. The others get a warning: Kubernetes sets `DOORSTEP_PORT` for a Service of that name.
+    /// Reports unknown `DOORSTEP_` variables. A near miss is an error, since it may be a guard that the user believes
+    /// is on. The others get a warning: Kubernetes sets `DOORSTEP_PORT` for a Service of that name.
     pub(super) fn check_variable_names(&self, problems: &mut Problems) {
         let known: Vec<String> =
             keys::specs().map(KeySpec::variable).chain(["DOORSTEP_CONFIG", "DOORSTEP_APP"].map(Into::into)).collect();

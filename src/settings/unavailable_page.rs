@@ -10,7 +10,7 @@ use crate::text::{self, Fault};
 
 const LIMIT_MIB: u64 = 1;
 
-/// The page in UTF-8, however it was saved. It blocks.
+/// The page in UTF-8, however it was saved. This call blocks.
 pub fn load(path: &Path) -> Result<Bytes, Fault> {
     let bytes = text::read_file(path, LIMIT_MIB).map_err(|error| Fault::unreadable(path, &error))?;
     let unusable = |why: &str| Fault::new(format!("{} cannot be served: {why}", path.display()), "name an HTML file");

@@ -101,7 +101,7 @@ pub fn duration(text: &str) -> Result<Duration, Fault> {
 pub fn timeout(text: &str) -> Result<Duration, Fault> {
     Some(duration(text)?)
         .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| Fault::new("nothing can finish in no time", "write a time above zero, or remove the key"))
+        .ok_or_else(|| Fault::new("a timeout cannot be zero", "write a time above zero, or remove the key"))
 }
 
 pub fn size(text: &str) -> Result<u64, Fault> {
@@ -117,7 +117,7 @@ pub fn memory_size(text: &str) -> Result<u64, Fault> {
     match size(text) {
         Ok(bytes) if bytes >= 16 << 20 => Ok(bytes),
         Err(fault) if text.parse::<ByteSize>().is_err() => Err(fault),
-        _ => Err(Fault::new(format!("`{text}` is too little to run in"), "write \"16MiB\" or more, or remove the key")),
+        _ => Err(Fault::new(format!("`{text}` is too little memory"), "write \"16MiB\" or more, or remove the key")),
     }
 }
 
@@ -171,7 +171,7 @@ pub fn origin(text: &str) -> Result<String, Fault> {
 pub fn header_pattern(text: &str) -> Result<NamePattern, Fault> {
     match NamePattern::parse(text) {
         Some(pattern) if pattern.is_reserved() => {
-            Err(Fault::new(format!("the proxy itself decides `{text}`"), "remove it from this list"))
+            Err(Fault::new(format!("the proxy itself controls `{text}`"), "remove it from this list"))
         }
         Some(pattern) => Ok(pattern),
         None => {

@@ -15,12 +15,12 @@ impl Interfaces {
     pub fn read() -> io::Result<Self> {
         let all = if_addrs::get_if_addrs()?;
         // `getifaddrs` gives no flags. `/proc/net` would be hidden by systemd's `ProcSubset=pid`.
-        let unfit = match std::fs::read_to_string("/proc/self/net/if_inet6") {
+        let unstable = match std::fs::read_to_string("/proc/self/net/if_inet6") {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            table => unfit_ipv6(&table?),
+            table => unstable_ipv6(&table?),
         };
-        let lasting = all.into_iter().filter(|found| !found.is_link_local() && !unfit.contains(&found.ip()));
-        Ok(Self(lasting.map(|found| (found.name.clone(), found.ip())).collect()))
+        let stable = all.into_iter().filter(|found| !found.is_link_local() && !unstable.contains(&found.ip()));
+        Ok(Self(stable.map(|found| (found.name.clone(), found.ip())).collect()))
     }
 
     /// IPv4 first. An alias such as `eth0:1` counts as `eth0`.
@@ -58,15 +58,15 @@ pub fn is_own(address: IpAddr) -> io::Result<bool> {
     }
 }
 
-fn unfit_ipv6(table: &str) -> Vec<IpAddr> {
+fn unstable_ipv6(table: &str) -> Vec<IpAddr> {
     const TEMPORARY: u32 = 0x01;
     const DUPLICATE: u32 = 0x08;
     const TENTATIVE: u32 = 0x40;
-    let unfit = |line: &str| {
+    let unstable = |line: &str| {
         let mut columns = line.split_whitespace();
         let address = Ipv6Addr::from(u128::from_str_radix(columns.next()?, 16).ok()?);
         let flags = u32::from_str_radix(columns.nth(3)?, 16).ok()?;
         (flags & (TEMPORARY | DUPLICATE | TENTATIVE) != 0).then_some(IpAddr::V6(address))
     };
-    table.lines().filter_map(unfit).collect()
+    table.lines().filter_map(unstable).collect()
 }

@@ -48,7 +48,8 @@ pub struct TcpInfo {
 
 pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
     let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
-    // SAFETY: `tcp_info` holds only integers, so all zeros is a valid one, and the kernel writes at most `length` bytes.
+    // SAFETY: `tcp_info` holds only integers, so all zeros is a valid one, and the kernel writes at most `length`
+    // bytes.
     let (info, result) = unsafe {
         let mut info: libc::tcp_info = std::mem::zeroed();
         let result = libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut length);
@@ -63,8 +64,8 @@ pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
     })
 }
 
-/// Has Linux 6.15 and later probe a closed window every 15 s, and not every 120 s, so that one lost probe means nothing.
-pub fn probe_often(socket: BorrowedFd<'_>) {
+/// Has Linux 6.15 and later probe a closed window every 15 s, and not every 120 s, so that one lost probe is harmless.
+pub fn shorten_window_probes(socket: BorrowedFd<'_>) {
     const TCP_RTO_MAX_MS: libc::c_int = 44;
     set_option(socket, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, 15_000);
 }
@@ -80,14 +81,14 @@ fn set_option(socket: BorrowedFd<'_>, level: libc::c_int, name: libc::c_int, val
     unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), length) };
 }
 
-/// While held, a SIGHUP waits instead of ending the process. Threads inherit the hold, so set it before any starts.
-pub fn hold_hangups(is_held: bool) {
+/// While blocked, a SIGHUP stays pending instead of ending the process. Threads inherit that, so call this first.
+pub fn block_sighup(is_blocked: bool) {
     // SAFETY: `sigset_t` holds only integers, `sigemptyset` initialises it, and none of the calls keeps the pointer.
     unsafe {
         let mut set: libc::sigset_t = std::mem::zeroed();
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, libc::SIGHUP);
-        libc::pthread_sigmask(if is_held { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &set, std::ptr::null_mut());
+        libc::pthread_sigmask(if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &set, std::ptr::null_mut());
     }
 }
 

@@ -16,7 +16,7 @@ const MAX_LOOKUPS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LookupError {
-    /// This process lacks a descriptor or a thread, which says nothing of the name.
+    /// This process is out of descriptors or threads, so the name may well be valid.
     Shortage(&'static str),
     Unresolved(String),
 }

@@ -43,8 +43,8 @@ pub fn excerpt(value: &str) -> Cow<'_, str> {
     shorten(value, 100)
 }
 
-/// Escapes a paragraph and wraps it. The first line starts with `label`, and the others are indented as far. Lines break
-/// only at spaces, so that a path or a flag can be copied.
+/// Escapes a paragraph and wraps it. The first line starts with `label`, and the others are indented as far. Lines
+/// break only at spaces, so that a path or a flag can be copied.
 pub fn wrap(label: &str, paragraph: &str, width: usize) -> String {
     let (label, paragraph) = (printable(label), printable(paragraph));
     let indent = " ".repeat(label.chars().count());

@@ -35,7 +35,7 @@ thread_local! {
 }
 
 /// Within `work`, reading a pipe fails once `limit` has passed. Nothing else could free a thread that waits on one.
-pub fn with_pipe_limit<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
+pub fn with_pipe_timeout<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
     let outer = PIPE_DEADLINE.replace(Some(Instant::now() + limit));
     let result = work();
     PIPE_DEADLINE.set(outer);

@@ -47,7 +47,7 @@ impl ServerTrust {
         Self(Rule::Pins(pins))
     }
 
-    /// The authorities in this PEM file, and no others. It blocks.
+    /// The authorities in this PEM file, and no others. This call blocks.
     pub fn ca_file(path: &Path) -> Result<Self, Fault> {
         Self::authorities(RootCertStore::empty(), Some(path))
     }

@@ -1,4 +1,4 @@
-//! Proof that the caller is Traefik: a certificate from our CA, with one of the expected names.
+//! Verifies that the client is Traefik: a certificate from our CA, with one of the expected names.
 
 use std::sync::Arc;
 

@@ -33,7 +33,8 @@ impl Identity {
             (TlsFile::Key, Fault::new(what, "use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"))
         })?;
         let own = key.public_key();
-        // The leaf may come after its CA, but a CA's key is not the server's. A self-signed leaf often calls itself a CA.
+        // The leaf may come after its CA, but a CA's key is not the server's. A self-signed leaf often calls itself a
+        // CA.
         let is_leaf = |(index, der): (usize, &CertificateDer<'_>)| {
             x509_parser::parse_x509_certificate(der)
                 .is_ok_and(|(_, cert)| Some(cert.public_key().raw) == own.as_deref() && (index == 0 || !cert.is_ca()))

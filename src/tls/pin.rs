@@ -10,7 +10,7 @@ use crate::text::Fault;
 
 const PREFIX: &str = "sha256//";
 
-/// The SHA-256 of a SubjectPublicKeyInfo. It outlasts a renewal that keeps the key.
+/// The SHA-256 of a SubjectPublicKeyInfo. It survives a renewal that keeps the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pin([u8; 32]);
 

@@ -1,4 +1,4 @@
-//! Proof that a server is the one that we mean: a chain to an authority, or a pinned key.
+//! Verifies a server's certificate: a chain to an authority, or a pinned key.
 
 use std::error::Error as StdError;
 use std::fmt;
@@ -21,7 +21,7 @@ use super::validity::Validity;
 pub(super) enum Rule {
     Anything,
     Pins(Vec<Pin>),
-    /// `listed` are the certificates that the user named. Each also vouches for itself, as it does for curl.
+    /// `listed` are the certificates that the user named. Each is also trusted as a leaf, as it is by curl.
     Authorities {
         roots: Arc<RootCertStore>,
         listed: Vec<CertificateDer<'static>>,
@@ -49,14 +49,15 @@ pub(super) struct Verifier {
 type Signed = Result<HandshakeSignatureValid, Error>;
 
 impl Verifier {
-    /// The key is taken out first, since webpki reads no version 1 certificate, and apps still make those for themselves.
+    /// The key is taken out first, since webpki reads no version 1 certificate, and apps still make those for
+    /// themselves.
     fn verify_with_key(
         &self,
         leaf: &CertificateDer<'_>,
         verify: impl FnOnce(&SubjectPublicKeyInfoDer<'_>) -> Signed,
     ) -> Signed {
         match self.rule {
-            // A signature by a key that nobody vouches for proves nothing.
+            // The key is not authenticated, so checking its signature would prove nothing.
             Rule::Anything => Ok(HandshakeSignatureValid::assertion()),
             _ => verify(&public_key(leaf).ok_or(CertificateError::BadEncoding)?.into()),
         }

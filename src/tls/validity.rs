@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::text::{self, Fault};
 
 const DAY: u64 = 24 * 3600;
-const LONGEST_NOTICE: u64 = 14 * DAY;
+const MAX_NOTICE: u64 = 14 * DAY;
 
 /// In seconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Validity {
     }
 
     /// A warning if the certificate is not yet valid, is about to expire or has expired.
-    pub fn concern(&self, path: &Path, now: SystemTime) -> Option<Fault> {
+    pub fn warning(&self, path: &Path, now: SystemTime) -> Option<Fault> {
         let (is_unset, now, path) = (is_clock_unset(now), seconds(now), path.display());
         if is_unset || now < self.not_before {
             let what = format!("{path} is valid from {}, but the clock reads {}", date(self.not_before), date(now));
@@ -53,14 +53,14 @@ impl Validity {
 
     /// Whether a peer's certificate is about to expire. If ours lasts much longer, until `own_expiry`, then the peer's
     /// was probably left out of a renewal, and gets the longest notice whatever its lifetime.
-    pub fn lags_or_ends(&self, own_expiry: u64, now: SystemTime) -> bool {
-        let notice = if own_expiry > self.not_after + LONGEST_NOTICE { LONGEST_NOTICE } else { self.notice() };
+    pub fn needs_renewal(&self, own_expiry: u64, now: SystemTime) -> bool {
+        let notice = if own_expiry > self.not_after + MAX_NOTICE { MAX_NOTICE } else { self.notice() };
         seconds(now) + notice > self.not_after
     }
 
     /// Short-lived certificates are renewed late, so the notice shrinks with their lifetime.
     fn notice(&self) -> u64 {
-        (self.not_after.saturating_sub(self.not_before) / 4).min(LONGEST_NOTICE)
+        (self.not_after.saturating_sub(self.not_before) / 4).min(MAX_NOTICE)
     }
 }
 
@@ -76,7 +76,7 @@ mod tests {
     fn each_stage_of_a_certificates_life_has_its_own_concern() {
         let start = 1_800_000_000;
         let validity = Validity { not_before: start, not_after: start + 90 * DAY };
-        let at = |seconds| validity.concern(Path::new("a"), UNIX_EPOCH + Duration::from_secs(seconds)).map(|f| f.what);
+        let at = |seconds| validity.warning(Path::new("a"), UNIX_EPOCH + Duration::from_secs(seconds)).map(|f| f.what);
         assert!(at(5).unwrap().contains("the clock reads 1970-01-01"));
         assert_eq!(at(start + 75 * DAY), None);
         assert!(at(start + 77 * DAY).unwrap().starts_with("a expires on 2027-04-15"));
@@ -88,7 +88,7 @@ mod tests {
         let start = 1_800_000_000;
         let validity = Validity { not_before: start, not_after: start + 20 * DAY };
         let at = |day, own_days| {
-            validity.lags_or_ends(start + own_days * DAY, UNIX_EPOCH + Duration::from_secs(start + day * DAY))
+            validity.needs_renewal(start + own_days * DAY, UNIX_EPOCH + Duration::from_secs(start + day * DAY))
         };
         assert_eq!([at(10, 20), at(16, 20), at(5, 730), at(10, 730)], [false, true, false, true]);
     }

@@ -15,7 +15,8 @@ use crate::text::printable;
 const MAX_BODY: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Sends `request`, which asks for `target`. Without a stream or a request, the response is that of a broken connection.
+/// Sends `request`, which asks for `target`. Without a stream or a request, the response is that of a broken
+/// connection.
 pub async fn get(
     connect: impl Future<Output = Option<Stream>>,
     is_http2: bool,
@@ -123,8 +124,8 @@ impl ProbeResponse {
             }
             ResponseKind::ToOtherPath { path: other, .. } => format!("GET {path} redirects to {}", excerpt(other)),
             ResponseKind::ToItself => format!("GET {path} redirects to itself"),
-            ResponseKind::Broken => format!("GET {path} gets no HTTP answer"),
-            ResponseKind::TimedOut => format!("GET {path} gets no answer in time"),
+            ResponseKind::Broken => format!("GET {path} gets no HTTP response"),
+            ResponseKind::TimedOut => format!("GET {path} times out"),
             ResponseKind::Answered => {
                 let is_plain = self.headers.get(CONTENT_TYPE).is_none_or(|t| t.as_bytes().starts_with(b"text/plain"));
                 let complaint =

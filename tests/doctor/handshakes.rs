@@ -48,7 +48,7 @@ fn only_a_clear_reply_is_a_pass_or_a_risk() {
         (b"\x20\x02", "unchecked", "no login was tried"),
     ];
     let postgres: &[(&[u8], _, _)] = &[
-        (b"R\0\0\0\x08\0\0\0\0E\0\0\0\x0eMno role\0\0", "risk", "takes a caller's word"),
+        (b"R\0\0\0\x08\0\0\0\0E\0\0\0\x0eMno role\0\0", "risk", "log in as any user"),
         (b"R\0\0\0\x08\0\0\0\x03", "ok", "other users were not tried"),
         (b"E\0\0\0\x0fMno entry\0\0", "unchecked", "(\"no entry\")"),
         (b"R\xff\xff\xff\xff", "unchecked", "no login was tried"),
@@ -79,5 +79,5 @@ fn a_handshake_follows_the_proxy_header_and_no_statement_quiets_it() {
 fn an_app_that_only_closes_passes_nothing() {
     let setup = Setup::new(mock::raw(listener(), drop)).with("mode", "tcp");
     setup.doctor().has("tcp_mode", "unchecked", "closes on a GET").has(ID, "unchecked", "ask loopback for a password");
-    setup.with("login", "app").doctor().has(ID, "unchecked", "taken on trust");
+    setup.with("login", "app").doctor().has(ID, "unchecked", "could not be confirmed");
 }

@@ -96,7 +96,11 @@ fn an_anonymous_answer_is_reported_as_seen() {
     page("<INPUT TYPE=\"password\">").doctor().finds_only(&[]).has("anonymous_access", "unchecked", "password field");
     let to_login = mock::app(|request| if request.path() == "/" { redirect("/login?next=/") } else { status(200) });
     Setup::new(to_login).doctor().finds_only(&[]).has("anonymous_access", "unchecked", "is sent to /login");
-    Setup::new(mock::app(|_| status(404))).doctor().has("anonymous_access", "unchecked", "says nothing of a login");
+    Setup::new(mock::app(|_| status(404))).doctor().has(
+        "anonymous_access",
+        "unchecked",
+        "does not show whether a login",
+    );
 }
 
 #[test]
@@ -116,7 +120,7 @@ fn a_known_app_gets_its_own_setting() {
         "/" => response(200, "X-Syncthing-Version: v2\r\n", "<input type=\"password\">"),
         _ => response(403, "", "CSRF Error"),
     });
-    Setup::new(syncthing_without_cookie).doctor().has("anonymous_access", "unchecked", "says nothing of a login");
+    Setup::new(syncthing_without_cookie).doctor().has("anonymous_access", "unchecked", "does not show whether a login");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn only_a_demand_for_a_login_passes() {
     for path in ["/install.php", "/login/setup"] {
         Setup::new(sent_to(path)).doctor().has(ID, "risk", "looks like a set-up");
     }
-    Setup::new(mock::app(|_| status(403))).doctor().has(ID, "unchecked", "says nothing of a login");
+    Setup::new(mock::app(|_| status(403))).doctor().has(ID, "unchecked", "does not show whether a login");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_known_app_is_judged_by_its_api() {
 fn a_statement_quiets_a_guess_but_no_proof() {
     let stating = |app, login| Setup::new(app).with("login", login).doctor();
     let (guess, open, fresh) = (page("<title>Files</title>"), node_red(false), octoprint(200));
-    stating(guess, "app").finds_only(&[]).has(ID, "unchecked", "taken on trust");
+    stating(guess, "app").finds_only(&[]).has(ID, "unchecked", "could not be confirmed");
     stating(guess, "none").finds_only(&[]).has(ID, "note", "meant for everyone");
     stating(open, "app").has(ID, "risk", "the app asked for none");
     for (app, login) in [(open, "none"), (open, "traefik"), (fresh, "app"), (fresh, "none"), (fresh, "traefik")] {
@@ -205,7 +205,10 @@ fn the_short_report_shows_and_counts_every_guess() {
     ];
     let text = Setup::new("echo").with_file(&format!("allow = '::1'\n{}", apps.concat())).text();
     assert_eq!(text.matches("  ?      anonymous_access").count(), 3, "{text}");
-    assert!(text.contains("whether 3 apps ask") && text.ends_with("--all shows every check.\n"), "{text}");
+    assert!(
+        text.contains("whether `away`, `form`, `hook` require a login") && text.ends_with("--all shows every check.\n"),
+        "{text}"
+    );
 }
 
 #[test]

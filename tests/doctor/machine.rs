@@ -82,7 +82,7 @@ fn passing_login_headers_needs_a_client_certificate() {
 
 #[test]
 fn a_certificate_is_a_risk_before_it_is_a_fault() {
-    with_certificate(-1, 90).doctor().finds_only(&[]).has("certificate_expiry", "ok", "holds until");
+    with_certificate(-1, 90).doctor().finds_only(&[]).has("certificate_expiry", "ok", "is valid until");
     with_certificate(-80, 10).doctor().has("certificate_expiry", "risk", "expires on");
     with_certificate(-90, -1).doctor().has("certificate_expiry", "fault", "expired on");
     let old = with_certificate(-90, -1);
@@ -104,7 +104,7 @@ fn unusable_tls_files_are_findings_and_the_other_checks_still_run() {
     fs::remove_file(setup.path("pi.key")).unwrap();
     let report = setup.doctor();
     report.has("tls_files", "fault", "cannot read").has("key_permissions", "unchecked", "cannot look");
-    report.has("certificate_expiry", "ok", "holds until");
+    report.has("certificate_expiry", "ok", "is valid until");
     fs::write(setup.path("pi.crt"), "not a certificate").unwrap();
     setup.doctor().has("tls_files", "fault", "holds no certificate").has("certificate_expiry", "unchecked", "");
 }
@@ -112,7 +112,7 @@ fn unusable_tls_files_are_findings_and_the_other_checks_still_run() {
 #[test]
 fn a_clock_that_reads_before_its_files_is_a_fault() {
     let report = with_certificate(5, 90).doctor();
-    report.finds_only(&["clock"]).has("certificate_expiry", "unchecked", "until the clock is right");
+    report.finds_only(&["clock"]).has("certificate_expiry", "unchecked", "until the clock is set");
     let listen = crate::free_address();
     let setup = Setup::new("echo").with_file(&format!("allow='::1'\n[apps.a]\nlisten='{listen}'\nupstream='echo'"));
     setup.doctor().has("clock", "ok", "reads 20");

@@ -57,14 +57,14 @@ fn ten_apps_get_what_needs_attention_and_a_line_each() {
     let text = setup.text();
     let times = |words| text.matches(words).count();
     assert_eq!(
-        ["Turn on the app's login", "The same holds for a1.", "The remedy is as for a0."].map(times),
+        ["Turn on the app's login", "The same applies to a1.", "The fix is the same as for a0."].map(times),
         [1; 3],
         "{text}"
     );
     assert!(text.contains("\nRISK   a1  risk: anonymous_access; ") && text.contains("\n?      a9  "), "{text}");
     assert!(text.contains("\na3\n  ?      anonymous_access") && !text.contains("upstream_up"), "{text}");
     assert!(text.contains("Found no faults and 3 risks; 21 checks (?) could not be made."), "{text}");
-    assert!(text.contains("whether 1 app asks for a login") && text.lines().count() < 45, "{text}");
+    assert!(text.contains("` requires a login") && text.lines().count() < 45, "{text}");
 
     let checks = setup.doctor().lines;
     assert_eq!(checks.iter().filter(|line| line["id"] == "upstream_up").count(), 10);

@@ -60,7 +60,7 @@ fn another_protocol_is_a_fault_in_http_mode_and_fine_in_tcp_mode() {
 fn an_app_that_never_answers_does_not_hold_up_the_report() {
     let app = mock::raw(listener(), |mut stream| drop(stream.read_to_end(&mut Vec::new())));
     let report = Setup::new(app).with("response-timeout", "150ms").doctor();
-    report.has("upstream_protocol", "fault", "did not answer a GET in time");
+    report.has("upstream_protocol", "fault", "did not respond to a GET in time");
 }
 
 #[test]

@@ -163,5 +163,5 @@ fn git_is_warned_of() {
     let desk = Desk::new();
     fs::create_dir(desk.path(".git")).unwrap();
     let said = desk.run("pair --out tls").ok().stdout;
-    assert!(said.contains("Git only encrypted") && said.contains("lie in the Git checkout"), "{said}");
+    assert!(said.contains("Git only encrypted") && said.contains("are in the Git checkout"), "{said}");
 }

@@ -93,7 +93,7 @@ async fn a_removed_peer_is_cut_alone() {
 #[tokio::test]
 async fn a_bad_allow_file_keeps_the_last_good_list() {
     let rig = Rig::start(Wire::PLAIN, "allow_file = 'nodes'\n---").await;
-    rig.proxy.await_log("keeps its last good list, of 0 entries").await;
+    rig.proxy.await_log("keeps its last good list, of 0 networks").await;
     assert!(!admits(NODE, rig.address).await);
     rig.proxy.write("nodes", "\u{FEFF}# nodes\r\n 127.0.0.1 # one\r\n");
     until("the file to count", async || admits(NODE, rig.address).await).await;

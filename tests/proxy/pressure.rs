@@ -390,5 +390,5 @@ async fn max_memory_defaults_to_a_share_of_the_machine_and_follows_a_reload() {
     assert!((32 << 20..=ram * 1024 / 4).contains(&max_memory().await));
     rig.proxy.change("threads = 1", "max_memory = '200 MiB'").await;
     assert_eq!(max_memory().await, 200 << 20);
-    rig.proxy.try_change("200 MiB", "64").await.fails(1, &["too little to run in", "16MiB"]);
+    rig.proxy.try_change("200 MiB", "64").await.fails(1, &["too little memory", "16MiB"]);
 }

@@ -80,7 +80,7 @@ async fn each_followed_file_is_followed_while_another_blocks() {
     make_fifo(&rig.proxy, "server.crt");
     let _writer = await_reader(&rig.proxy, "server.crt").await;
     rig.proxy.write("nodes", "127.0.0.1");
-    rig.proxy.await_log("now allows 1 entries").await;
+    rig.proxy.await_log("now allows 1 network").await;
     assert_eq!(rig.get("/", &[]).await.status, 200);
 
     make_fifo(&rig.proxy, "nodes");
@@ -93,7 +93,7 @@ async fn each_followed_file_is_followed_while_another_blocks() {
     assert_eq!(rig.get("/", &[]).await.status, 200);
 
     replace(&rig.proxy, "nodes", "127.0.0.1 127.0.0.3 127.0.0.5");
-    rig.proxy.await_log("now allows 3 entries").await;
+    rig.proxy.await_log("now allows 3 networks").await;
     rig.proxy.stop().await;
 }
 

@@ -160,7 +160,7 @@ fn each_mistake_is_named() {
         ("allow_origins = 'null'", "every Origin passes"),
         ("public_url = 'app.example.org'", "write https://app.example.org"),
         ("public_url = 'https://*.example.org'", "no wildcard"),
-        ("pass_headers = 'X-Forwarded-For'", "the proxy itself decides"),
+        ("pass_headers = 'X-Forwarded-For'", "the proxy itself controls"),
         ("idle_timeout = 30", "write \"30s\""),
         ("header_timeout = '0s'", "above zero"),
         ("max_body_size = 'lots'", "100MiB"),

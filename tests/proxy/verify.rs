@@ -278,7 +278,7 @@ async fn a_login_in_front_leaves_the_rest_unproven_without_a_credential() {
     });
     for flags in [&[][..], &["-H", "Cookie: id=wrong"]] {
         let report = front.verify(&rig.proxy, flags).await;
-        report.finds_only(&[]).has("this_pi", "unchecked", "stopped in front").visit(false, Some("front"));
+        report.finds_only(&[]).has("this_pi", "unchecked", "stopped before this Pi").visit(false, Some("front"));
         assert!(report.checks().all(|line| line["result"] != "ok"), "{:#}", report.0);
     }
     rig.proxy.write("credential", "\u{FEFF}# From the browser\r\n\r\nCookie:  id=right \r\n");
@@ -321,7 +321,7 @@ async fn each_broken_link_is_named() {
     let mut rig = rig("login = 'none'").await;
     type Case = (fn(&str, usize) -> Turn, &'static str, &'static str);
     let cases: [Case; 8] = [
-        (|_, _| Turn::Mirror, "app", "another answer"),
+        (|_, _| Turn::Mirror, "app", "a different response"),
         (|_, _| Turn::Answer("404 Not Found\r\n\r\n404 page not found\n"), "traefik", "no route"),
         (|_, _| Turn::Answer("503 Unavailable\r\n\r\nno available server\n"), "traefik", "no endpoint"),
         (|_, _| Turn::Forward(OTHER), "this_pi", "refused 127.0.0.2"),
@@ -453,7 +453,7 @@ async fn away_from_the_pi_nothing_is_proven_but_a_dead_pi_and_a_lost_login_show(
     for (decide, findings, id, result, words) in cases {
         let front = Front::start(rig.address, decide);
         let report = front.verify(&rig.proxy, &["--remote"]).await;
-        report.finds_only(findings).has(id, result, words).has("settings", "note", "away from the Pi");
+        report.finds_only(findings).has(id, result, words).has("settings", "note", "not running on the Pi");
         assert!(report.0["visits"][0]["proven"] == false && !front.heads()[0].contains(&format!("{MARK}:")));
     }
 }

@@ -86,7 +86,7 @@ def test_redis_passes_in_tcp_mode_and_is_not_alarmed(lab):
 def test_a_tcp_app_that_never_answers_does_not_hold_up_the_report(lab):
     lab.pi.serve(8000, "socat", "-u", "TCP-LISTEN:8000,bind=127.0.0.1,fork", "OPEN:/dev/null")
     report = doctor(lab, *flags(lab), "--mode=tcp")
-    assert report["tcp_mode"].startswith("unchecked: the app did not answer a GET in time")
+    assert report["tcp_mode"].startswith("unchecked: the app did not respond to a GET in time")
     assert report["anonymous_access"].startswith("unchecked:")
 
 

@@ -180,7 +180,7 @@ def test_a_plan_is_read_as_flux_would_apply_it(space, tmp_path):
     assert "notes-data leaves Git" in result["warnings"][0]
 
     space.kubectl("delete", "kustomization/apps")
-    assert "no telling" in forecast(namespace, other)["problems"][0]
+    assert "is unknown" in forecast(namespace, other)["problems"][0]
 
 
 def test_a_plan_that_kustomize_has_miswired_fails(space, tmp_path):

@@ -213,7 +213,7 @@ impl<'a> Questions<'a> {
     }
 
     fn require(&self, key: &KeySpec, what: &str, example: &str) -> Answered<()> {
-        let fault = Fault::new(format!("nothing gives {what}"), format!("pass --{} {example}", key.flag()));
+        let fault = Fault::new(format!("{what} must be given"), format!("pass --{} {example}", key.flag()));
         self.is_terminal.then_some(()).ok_or_else(|| CommandError::usage(fault))
     }
 

@@ -288,7 +288,7 @@ fn render(report: &ExplainReport) -> String {
         let why = match (client.to_string() == report.peer, report.trusted) {
             (false, _) => "as the peer says",
             (true, true) => "the peer itself, which names no usable client",
-            (true, false) => "the peer itself, since no header is believed",
+            (true, false) => "the peer itself, since its headers are not trusted",
         };
         lines.push(format!("  client   {client}, {why}"));
     }

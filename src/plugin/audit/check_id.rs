@@ -41,7 +41,9 @@ impl CheckId {
     pub fn impact(self) -> (Severity, &'static str) {
         use Severity::{Fault, Risk};
         match self {
-            Self::EndpointWiring => (Fault, "The API server accepts this without a word, but visitors get 404 or 503."),
+            Self::EndpointWiring => {
+                (Fault, "The API server accepts this without an error, but visitors get 404 or 503.")
+            }
             Self::StalePodEndpoints => {
                 (Fault, "Traefik balances over every endpoint, so a share of the requests goes to the old pods.")
             }

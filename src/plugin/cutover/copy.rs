@@ -20,7 +20,9 @@ impl Guide<'_> {
         let pod = copying_pod(self.facts.object());
         if self.args.verify.is_none() && self.has_data_to_copy() {
             todo.problem("No copy was given with --verify.");
-            todo.advise("If you made one since the app last stopped, run only the last command. An older one is void.");
+            todo.advise(
+                "If you made one since the app last stopped, run only the last command. An older one is out of date.",
+            );
             self.copy_commands(&mut todo);
         } else if self.facts.copying_pod_exists {
             todo.problem(format!("{pod} still mounts the data."));
@@ -44,7 +46,7 @@ impl Guide<'_> {
             let (dir, sums) = self.args.copy_paths(self.facts.object());
             let (dir, sums) = (shell_path(dir.as_ref()), shell_path(sums.as_ref()));
             todo.advise(format!(
-                "Run these where the copy should be, best on the Pi. If {dir} exists, rename it first. A complaint \
+                "Run these where the copy should be, best on the Pi. If {dir} exists, rename it first. A warning \
                  from tar about lost+found does no harm."
             ));
             let exec = |command: &[&str]| self.kubectl.on("exec", pod, &[&["--"], command].concat());

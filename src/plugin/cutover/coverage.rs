@@ -13,7 +13,7 @@ use crate::text::date;
 const CLOCK_SKEW: Duration = Duration::from_secs(120);
 const EMPTY_CLAIM: &str = "persistentVolumeClaim";
 
-/// A volume that may hold data, and that no checksum vouches for.
+/// A volume that may hold data, and that no checksum covers.
 #[derive(Serialize)]
 pub struct Unverified {
     name: String,

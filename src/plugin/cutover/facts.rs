@@ -16,7 +16,7 @@ pub struct Facts {
     pub release_claims: Vec<Live>,
     pub secrets: Vec<Live>,
     /// The workload's pods and any others that mount its claims, except the copying pod.
-    pub pods: Vec<Holder>,
+    pub pods: Vec<RunningPod>,
     pub copying_pod_exists: bool,
     /// The Flux HelmRelease that installed the workload, and whether it is suspended.
     pub helm_release: Option<(Live, bool)>,
@@ -25,7 +25,7 @@ pub struct Facts {
     pub swap: Swap,
 }
 
-pub struct Holder {
+pub struct RunningPod {
     pub pod: ObjectRef,
     pub claims: Vec<String>,
     /// Whether the pod belongs to the workload, and so ends when that is scaled down.
@@ -66,7 +66,7 @@ impl Facts {
 
         let swap = Swap::fetch(cluster, &workload, applied, &source, args).await?;
         Ok(Some(Self {
-            pods: others.into_iter().filter_map(|pod| Holder::new(&workload, pod)).collect(),
+            pods: others.into_iter().filter_map(|pod| RunningPod::new(&workload, pod)).collect(),
             copying_pod_exists: !copying.is_empty(),
             swap,
             workload,
@@ -95,7 +95,7 @@ impl Facts {
     }
 }
 
-impl Holder {
+impl RunningPod {
     fn new(workload: &Workload, pod: &Object) -> Option<Self> {
         let mounted = find(&pod.spec, "volumes.persistentVolumeClaim.claimName").into_iter().map(string);
         let claims: Vec<_> = mounted.filter(|claim| workload.uses_claim(claim)).map(str::to_owned).collect();

@@ -33,8 +33,8 @@ impl Guide<'_> {
         } else {
             self.clean_up(leftovers, verification)
         };
-        let dying = self.facts.claims.iter().filter(|claim| claim.meta.deletion_timestamp.is_some());
-        for claim in self.facts.missing_claims().chain(dying.map(|claim| claim.object.name.as_str())) {
+        let being_deleted = self.facts.claims.iter().filter(|claim| claim.meta.deletion_timestamp.is_some());
+        for claim in self.facts.missing_claims().chain(being_deleted.map(|claim| claim.object.name.as_str())) {
             todo.problem(format!(
                 "The claim {claim} has been deleted, so there is no way back unless its volume was retained. The copy \
                  may be the only one: back it up now."
@@ -54,9 +54,10 @@ impl Guide<'_> {
                 self.protect_from_pruning(live, &mut todo);
             }
         }
-        // Deleting the workload, or the next sync, would take the data along. Only a new look shows that it is safe.
+        // Deleting the workload, or the next sync, would take the data along. Only another run can show that it is
+        // safe.
         if !todo.problems.is_empty() {
-            todo.advise(format!("Mend this before you delete {object} or let anything sync."));
+            todo.advise(format!("Fix this before you delete {object} or let anything sync."));
             return todo;
         }
         todo.problem(format!("{object} is still in the cluster, paused. It will not go by itself."));
@@ -101,7 +102,9 @@ fn resume_sync(
         (object.may_hold_data() && object != workload) || leftovers.claim_owners.taken_by(object).next().is_some()
     };
     if let Some(object) = argocd::awaiting_pruning(application).iter().find(|it| holds_data(it) && !is_safe(it)) {
-        todo.advise(format!("First see to {object}, which has left Git: a sync may delete it, and data with it."));
+        todo.advise(format!(
+            "First protect or delete {object}, which has left Git: a sync may delete it, and data with it."
+        ));
     } else if application.spec["syncPolicy"]["automated"]["enabled"] == false {
         todo.run(kubectl.patch(&name, &json!({"spec": {"syncPolicy": {"automated": {"enabled": true}}}})));
     }
@@ -133,10 +136,10 @@ pub async fn without_workload(
         data.extend(listed.map_err(|error| error.during(format_args!("list each {kind}")))?);
     }
     // The Application that was paused holds the new Service, or else what step 1 protected.
-    let witnesses: Vec<_> =
+    let candidates: Vec<_> =
         [&service].into_iter().chain(data.iter().filter(|it| argocd::is_protected(&it.meta))).collect();
-    let owners = Owners::fetch(cluster, witnesses.iter().copied()).await?;
-    let application = witnesses.iter().find_map(|live| match owners.of(live)? {
+    let owners = Owners::fetch(cluster, candidates.iter().copied()).await?;
+    let application = candidates.iter().find_map(|live| match owners.of(live)? {
         Owner::ArgoCd(name) => owners.application(&name, &live.object),
         _ => None,
     });

@@ -32,10 +32,10 @@ pub async fn check(cluster: &Cluster, facts: &Facts, plan: &Plan, result: &mut P
         match read {
             Ok(live) => {
                 let cause = live.and_then(|live| why_recreated(&facts.source, planned, &live));
-                result.problems.extend(cause.map(|cause| format!("{claim} could be deleted and made anew: {cause}")));
+                result.problems.extend(cause.map(|cause| format!("{claim} could be deleted and recreated: {cause}")));
             }
             Err(ApiError::Forbidden(_)) => {
-                result.warnings.push(format!("You may not read {claim}, so a forced apply may make it anew."));
+                result.warnings.push(format!("You may not read {claim}, so a forced apply may recreate it."));
             }
             Err(error) => return Err(error.during(format_args!("read {claim}"))),
         }

@@ -22,7 +22,7 @@ pub async fn pruning(cluster: &Cluster, facts: &Facts, plan: &Plan) -> Result<Pr
                 SyncSource::Missing(owner) => format!("{owner} is not in this cluster"),
                 _ => "The workload's owner has not listed its objects yet".into(),
             };
-            let problems = vec![format!("{cause}, so there is no telling what a merge would prune.")];
+            let problems = vec![format!("{cause}, so what a merge would prune is unknown.")];
             return Ok(Pruning { problems, ..Pruning::default() });
         }
     };
@@ -86,7 +86,7 @@ fn judge(facts: &Facts, kept: &HashSet<ObjectRef>, dropped: &[Live], installed: 
     }
     if let Some(release) = suspended.filter(|_| release_stays) {
         result.warnings.push(format!(
-            "{release} stays and is suspended, so merging will not upgrade it. See that its values leave out {} and \
+            "{release} stays and is suspended, so merging will not upgrade it. Check that its values leave out {} and \
              its route, and resume it after the merge.",
             facts.object(),
         ));
@@ -94,7 +94,9 @@ fn judge(facts: &Facts, kept: &HashSet<ObjectRef>, dropped: &[Live], installed: 
         result.warnings.push(format!("The change still holds {}, which could start again.", facts.object()));
     }
     if matches!(facts.source, SyncSource::Manual) && facts.owners.of(&facts.workload.live).is_none() {
-        result.warnings.push("Flux, Argo CD and Helm do not own this workload. Other tools are not foreseen.".into());
+        result.warnings.push(
+            "Flux, Argo CD and Helm do not own this workload. What other tools would delete was not checked.".into(),
+        );
     }
     result
 }

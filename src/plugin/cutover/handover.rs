@@ -8,7 +8,7 @@ use crate::plugin::live_routes::LiveRoutes;
 use crate::plugin::object::{ObjectRef, SERVICE, string};
 use crate::plugin::workload::Workload;
 
-pub const REMEDY: &str = "Mend the new route first. If you mean to lose that, add --allow-weaker.";
+pub const REMEDY: &str = "Fix the new route first. If you mean to lose that, add --allow-weaker.";
 
 pub fn nothing_to_compare(workload: &ObjectRef) -> String {
     format!(

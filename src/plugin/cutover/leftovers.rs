@@ -1,4 +1,4 @@
-//! The old Services and routes that outlast the swap. Flux does not uninstall a HelmRelease that is removed while
+//! The old Services and routes that remain after the swap. Flux does not uninstall a HelmRelease that is removed while
 //! suspended, and Argo CD prunes only when asked.
 
 use std::collections::BTreeMap;
@@ -117,9 +117,9 @@ impl Leftovers {
 
     /// The old routes that guard what the new one does not. `application` is Argo CD's, if that owns the app.
     fn guarding(&self, application: Option<&Object>) -> BTreeMap<ObjectRef, Loss> {
-        let mut doomed = application.map(argocd::awaiting_pruning).unwrap_or_default();
-        doomed.extend(self.objects.iter().cloned());
-        self.live.guarding(&doomed)
+        let mut to_be_deleted = application.map(argocd::awaiting_pruning).unwrap_or_default();
+        to_be_deleted.extend(self.objects.iter().cloned());
+        self.live.guarding(&to_be_deleted)
     }
 
     /// Returns false, and prints no command, while the new route is weaker than an old one.

@@ -58,7 +58,7 @@ impl CutoverReport {
             open.unwrap_or_else(|| (SWAP, guide.swap(next.as_ref(), &unverified)))
         };
         if let Some(plan) = failed_plan.filter(|_| step < SWAP) {
-            guide.mend_plan(plan, &mut todo);
+            guide.advise_on_failed_plan(plan, &mut todo);
         }
         match (&facts.swap, &next) {
             (Swap::Unproven(hint), None) => todo.advice.insert(0, hint.clone()),
@@ -130,7 +130,7 @@ impl CutoverReport {
                     "Safe to merge. Once the cluster has the change, run this again without --verify and --next."
                 }
                 (false, _) if step < SWAP && self.next.as_ref().is_some_and(|next| !next.passed) => {
-                    "Not yet safe to merge the swap. Mend the change, and run this again with --next."
+                    "Not yet safe to merge the swap. Fix the change, and run this again with --next."
                 }
                 (false, FINISH) => {
                     "The swap is in place, but the move is not complete. Run this again when the step is done."

@@ -72,7 +72,7 @@ impl Guide<'_> {
             todo.advise(format!("{kind} {name} owns the workload. Pause its operator first, or the app will return."));
         }
         if let SyncSource::Missing(owner) = &self.facts.source {
-            todo.advise(format!("{owner} is not in this cluster. If it is in another, see that it is paused there."));
+            todo.advise(format!("{owner} is not in this cluster. If it is in another, check that it is paused there."));
         }
     }
 
@@ -89,7 +89,7 @@ impl Guide<'_> {
                     todo.problem(format!("The copy does not match: {}.", counted(verification.faults(), "file")));
                     todo.advise("If the app has already run on the copy, its own writes are the difference.");
                 }
-                todo.advise("To start afresh, copy the data again, into a new folder.");
+                todo.advise("To start over, copy the data again, into a new folder.");
                 self.copy_commands(&mut todo);
             }
             None if self.has_data_to_copy() => todo.problem("The copy has not been verified."),
@@ -114,11 +114,11 @@ impl Guide<'_> {
             }
             Some(pruning) if !pruning.passed() => {
                 todo.problem("Merging this change could lose data, weaken the route or cut the app off.");
-                self.mend_plan(pruning, &mut todo);
+                self.advise_on_failed_plan(pruning, &mut todo);
             }
             Some(_) => {
                 if !unverified.is_empty() {
-                    todo.advise(format!("Not verified, so see to any data in them yourself: {}.", list(unverified)));
+                    todo.advise(format!("Not verified, so copy any data in them yourself: {}.", list(unverified)));
                 }
                 if let Some(sentence) = self.after_merging() {
                     todo.advise(sentence);
@@ -131,7 +131,7 @@ impl Guide<'_> {
     }
 
     /// The remedy for a plan that failed.
-    pub fn mend_plan(&self, pruning: &Pruning, todo: &mut Todo) {
+    pub fn advise_on_failed_plan(&self, pruning: &Pruning, todo: &mut Todo) {
         let losses = if self.args.allow_weaker { 0 } else { pruning.losses.len() };
         if losses > pruning.bare_paths {
             todo.advise(
@@ -146,7 +146,7 @@ impl Guide<'_> {
             );
         }
         if pruning.problems.len() > losses {
-            todo.advise("Mend what --next found. Whatever holds data stays in this change, and goes in a later one.");
+            todo.advise("Fix what --next found. Whatever holds data stays in this change, and goes in a later one.");
         }
     }
 

@@ -21,7 +21,7 @@ use crate::proxy::snapshot::Listener;
 use crate::proxy::stream::keep_alive;
 use crate::sync::lock;
 use crate::sys::limits::is_out_of_descriptors;
-use crate::sys::raw::{probe_often, watch_readable};
+use crate::sys::raw::{shorten_window_probes, watch_readable};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
@@ -47,7 +47,7 @@ impl Acceptor {
         socket.set_tcp_nodelay(true)?;
         keep_alive(&socket)?;
         socket.set_tcp_notsent_lowat(MAX_UNSENT)?;
-        probe_often(socket.as_fd());
+        shorten_window_probes(socket.as_fd());
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
         let socket = watch_readable(socket)?;

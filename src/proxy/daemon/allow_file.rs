@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use super::followed::Followed;
 use crate::policy::peers::NetSet;
 use crate::settings::{Fault, allow_file, values};
+use crate::text::counted;
 
 #[derive(Default)]
 pub struct AllowFile {
@@ -18,16 +19,17 @@ pub struct AllowFile {
 }
 
 impl AllowFile {
-    /// Reads a file that is not followed yet. It blocks.
+    /// Reads a file that is not followed yet. This call blocks.
     pub fn open(path: &Path, changed: &Arc<Notify>) -> Followed<NetSet> {
         let own = path.to_owned();
-        let load = move || allow_file::read(&own).map_err(allow_file::Unusable::into_fault);
+        let load = move || allow_file::read(&own).map_err(allow_file::AllowFileError::into_fault);
         let followed = Followed::new(vec![path.to_owned()], changed, load);
         followed.checker().check();
         followed
     }
 
-    /// For another file, or none. One file's peers must not stay on under another's name, nor be cut for a misspelt path.
+    /// The state after a reload names another file, or none. If the new file is unusable, the reload fails: keeping the
+    /// old peers would be wrong, and so would disconnecting them over a misspelt path.
     pub fn successor(&self, followed: Option<Followed<NetSet>>) -> Result<Self, String> {
         let Some(followed) = followed else { return Ok(Self::default()) };
         let changing = format!("{} is being written; try again", followed.path().display());
@@ -40,7 +42,7 @@ impl AllowFile {
         Ok(next)
     }
 
-    /// Takes what the latest check found, and returns whether the list changed.
+    /// Applies what the latest check found, and returns whether the list changed.
     pub fn follow(&mut self) -> bool {
         self.take_change().is_some_and(|list| self.adopt(list))
     }
@@ -50,7 +52,8 @@ impl AllowFile {
     }
 
     fn take_change(&mut self) -> Option<NetSet> {
-        let consequence = format!("allow_file keeps its last good list, of {} entries", self.list.nets().len());
+        let consequence =
+            format!("allow_file keeps its last good list, of {}", counted(self.list.nets().len(), "network"));
         self.followed.as_mut()?.take_change(&consequence)
     }
 
@@ -58,7 +61,7 @@ impl AllowFile {
         let Some(path) = self.followed.as_ref().map(Followed::path).filter(|_| list != *self.list) else {
             return false;
         };
-        info!("{} now allows {} entries", path.display(), list.nets().len());
+        info!("{} now allows {}", path.display(), counted(list.nets().len(), "network"));
         if let Some(fault) = values::means_everyone(&list) {
             warn!("{}: {fault}", path.display());
         }

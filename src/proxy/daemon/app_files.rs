@@ -73,7 +73,7 @@ pub struct AppFiles {
 }
 
 impl AppFiles {
-    /// It blocks.
+    /// This call blocks.
     pub fn load(settings: &Settings, changed: &Arc<Notify>) -> Result<Self, Fault> {
         let cas = settings.apps.iter().filter_map(|app| app.upstream_tls.as_ref()?.verification.ca_file());
         let pages = settings.apps.iter().filter_map(|app| app.unavailable_page.as_deref());
@@ -87,7 +87,7 @@ impl AppFiles {
         self.cas.checkers().chain(self.pages.checkers())
     }
 
-    /// Takes what the latest checks found, and returns whether any content changed.
+    /// Applies what the latest checks found, and returns whether any content changed.
     pub fn follow(&mut self) -> bool {
         self.cas.follow("upstream CA") | self.pages.follow("unavailable_page")
     }

@@ -10,7 +10,7 @@ use crate::proxy::snapshot::App;
 use crate::proxy::upstream::{Cause, Upstream};
 use crate::settings::{AppSettings, Settings};
 
-/// Takes over the counts and the share of the app's previous self, and its connections to the same upstream.
+/// Takes over the counts and the share of the app's previous snapshot, and its connections to the same upstream.
 pub fn snapshot(
     settings: &Settings,
     app: &Arc<AppSettings>,
@@ -34,14 +34,14 @@ pub fn snapshot(
         stats,
         requests: previous.map(|old| old.requests.clone()).unwrap_or_default(),
         access_log: settings.access_log,
-        // After a reload, `Logins::equip` replaces these two.
+        // After a reload, `AuthState::attach` replaces these two.
         login: previous.and_then(|old| old.login.clone()),
         secrets: previous.and_then(|old| old.secrets.clone()),
     }
 }
 
-/// What a shared listener has in the place of an app: a name, counts and a share of its own. Nothing is routed to it.
-pub fn stand_in(name: String, first: &App, previous: Option<&App>) -> App {
+/// An `App` that only holds a shared listener's name, counts and share of the budget. Nothing is routed to it.
+pub fn shared_listener_app(name: String, first: &App, previous: Option<&App>) -> App {
     let (stats, share) = accounts(&name, previous, &first.share.budget);
     App { name, stats, share, ..first.clone() }
 }

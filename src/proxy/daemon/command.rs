@@ -1,4 +1,4 @@
-//! What the control socket, the metrics listener and the lanes ask of the daemon's main task.
+//! What the control socket, the metrics listener and the reading threads ask of the daemon's main task.
 
 use tokio::sync::{mpsc, oneshot};
 

@@ -16,13 +16,13 @@ use tokio::time::{sleep, timeout};
 
 use super::command::{self, DaemonCommand};
 use super::report::StatusLimits;
-use crate::control::client::TIME_LIMIT;
+use crate::control::client::TIMEOUT;
 use crate::proxy::marks;
 
 /// Each takes one of the daemon's reserved descriptors. Further callers wait in the socket's queue.
 const MAX_CONNECTIONS: usize = 16;
-/// A caller that says nothing must not keep its place for long.
-const COMMAND_TIME: Duration = Duration::from_secs(3);
+/// A client that sends nothing must not hold a connection for long.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Dropping it closes the socket and removes its file.
 pub(super) struct ControlSocket {
@@ -35,14 +35,14 @@ impl ControlSocket {
         let listener =
             bind(path).map_err(|error| format!("cannot open the control socket {}: {error}", path.display()))?;
         let task = tokio::spawn(async move {
-            let (places, limits) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), StatusLimits::new());
-            while let Ok(place) = places.clone().acquire_owned().await {
+            let (permits, limits) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), StatusLimits::new());
+            while let Ok(permit) = permits.clone().acquire_owned().await {
                 match listener.accept().await {
                     Ok((stream, _)) => {
-                        let serving = timeout(TIME_LIMIT, serve(stream, commands.clone(), limits.clone()));
+                        let serving = timeout(TIMEOUT, serve(stream, commands.clone(), limits.clone()));
                         tokio::spawn(async move {
                             let _ = serving.await;
-                            drop(place);
+                            drop(permit);
                         });
                     }
                     Err(_) => sleep(Duration::from_millis(100)).await,
@@ -85,7 +85,7 @@ async fn serve(mut stream: UnixStream, commands: mpsc::Sender<DaemonCommand>, li
         return None;
     }
     let mut line = String::new();
-    timeout(COMMAND_TIME, BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut line))
+    timeout(COMMAND_TIMEOUT, BufReader::with_capacity(64, (&mut stream).take(64)).read_line(&mut line))
         .await
         .ok()?
         .ok()?;

@@ -114,7 +114,8 @@ fn can_vanish(address: IpAddr) -> bool {
     !address.is_loopback() && !address.is_unspecified() && !is_link_local
 }
 
-/// The latest addresses of each interface entry. They are kept while it has none, to tell a change of address from an outage.
+/// The latest addresses of each interface entry. They are kept while it has none, to tell a change of address from an
+/// outage.
 #[derive(Default)]
 pub struct AddressChanges(Vec<DesiredListener>);
 

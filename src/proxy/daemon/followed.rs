@@ -15,9 +15,9 @@ use crate::sync::lock;
 use crate::text;
 
 /// How long the daemon waits for a pipe to be written, and how long a read may take before `status` reports it.
-pub const READ_LIMIT: Duration = Duration::from_secs(5);
-/// A file must have rested this long by its second read.
-const SETTLE: Duration = Duration::from_millis(500);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
+/// A file must have been unchanged for this long by its second read.
+const SETTLE_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, PartialEq, Eq)]
 struct Stamp {
@@ -36,7 +36,7 @@ fn stamp(path: &Path) -> Result<Stamp, ErrorKind> {
 
 type Stamps = Vec<Result<Stamp, ErrorKind>>;
 
-/// The half of a followed file that touches the disk, and so runs in a lane.
+/// The half of a followed file that touches the disk, and so runs on another thread.
 pub trait Check: Send + Sync {
     /// Reads the files if they have changed. It first waits for any other check of them.
     fn check(&self);
@@ -68,7 +68,8 @@ impl<T: PartialEq> Checker<T> {
             return None;
         }
         let age = |stamp: &Stamp| stamp.modified.elapsed().unwrap_or_default();
-        let pause = stamps.iter().flatten().map(|stamp| SETTLE.saturating_sub(age(stamp))).max().unwrap_or_default();
+        let pause =
+            stamps.iter().flatten().map(|stamp| SETTLE_TIME.saturating_sub(age(stamp))).max().unwrap_or_default();
         let first = (self.load)();
         std::thread::sleep(pause);
         if first != (self.load)() {
@@ -86,7 +87,7 @@ impl<T: PartialEq + Send> Check for Checker<T> {
     fn check(&self) {
         let mut seen = lock(&self.seen);
         *lock(&self.busy_since) = Some(Instant::now());
-        let change = text::with_pipe_limit(READ_LIMIT, || self.read_change(&mut seen));
+        let change = text::with_pipe_timeout(READ_TIMEOUT, || self.read_change(&mut seen));
         *lock(&self.busy_since) = None;
         if change.is_some() {
             *lock(&self.change) = change;
@@ -123,7 +124,7 @@ impl<T: PartialEq + Send + 'static> Followed<T> {
         Self { checker: Arc::new(checker), problem: None }
     }
 
-    /// Loads the files as they are now, so that only a later change counts. It blocks.
+    /// Loads the files as they are now, so that only a later change counts. This call blocks.
     pub fn load(&self) -> Result<T, Fault> {
         *lock(&self.checker.seen) = self.checker.stamps();
         (self.checker.load)()
@@ -149,7 +150,7 @@ impl<T: PartialEq + Send + 'static> Followed<T> {
 
     /// Why the files as they are now cannot be used.
     pub fn problem(&self) -> Option<Fault> {
-        let Some(taken) = self.checker.busy_for().filter(|taken| *taken > READ_LIMIT) else {
+        let Some(taken) = self.checker.busy_for().filter(|taken| *taken > READ_TIMEOUT) else {
             return self.problem.clone();
         };
         let paths = text::list(self.checker.paths.iter().map(|path| path.display()));

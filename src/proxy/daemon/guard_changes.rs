@@ -60,7 +60,7 @@ pub fn review_requests(old: &Settings, new: &Settings, apps: &[Arc<App>]) {
         let has_same_tokens = is_same(|old, new| old.tokens_file == new.tokens_file);
         let has_same_service =
             is_same(|old, new| old.forward.as_ref().map(|it| &it.url) == new.forward.as_ref().map(|it| &it.url));
-        let may_go_on = move |work: &Admission| {
+        let may_continue = move |work: &Admission| {
             let is_still_logged_in = |auth: &AuthSettings| match (work.proof, &work.identity) {
                 (Some(Proof::Service), _) => has_same_service,
                 (Some(Proof::Token), _) => has_same_tokens,
@@ -74,7 +74,7 @@ pub fn review_requests(old: &Settings, new: &Settings, apps: &[Arc<App>]) {
                 && work.keeps_to(&settings.http)
                 && !routes.iter().any(|routes| routes.leads_to_other_guard(work, &settings.name))
         };
-        let cut = app.requests.review(app.settings.clone(), Box::new(may_go_on));
+        let cut = app.requests.review(app.settings.clone(), Box::new(may_continue));
         if cut > 0 {
             info!(app = app.name(), "cut {} that the new settings do not admit", count_work(cut));
         }
@@ -113,8 +113,9 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
             _ => {}
         }
         losses.extend(published(app).filter_map(|(host, path)| {
-            let heir = &owner(host, &path).filter(|heir| heir.name != *name && !is_guarded(heir))?.name;
-            Some(format!("{host}{path} falls from `{name}` to `{heir}`, which asks for no login"))
+            let successor =
+                &owner(host, &path).filter(|successor| successor.name != *name && !is_guarded(successor))?.name;
+            Some(format!("{host}{path} moves from `{name}` to `{successor}`, which asks for no login"))
         }));
     }
     losses.into_iter().map(|what| Fault::new(what, "if that is not meant, undo the change and reload")).collect()

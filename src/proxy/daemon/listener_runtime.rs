@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::Notify;
 use tracing::{info, warn};
 
-use super::app_runtime::stand_in;
+use super::app_runtime::shared_listener_app;
 use super::followed::{Check, Followed};
 use crate::control::status::TlsStatus;
 use crate::policy::peers::NetSet;
@@ -14,7 +14,7 @@ use crate::proxy::snapshot::{App, Listener, ServerTls};
 use crate::settings::{Fault, ListenerSettings, Settings};
 use crate::tls::{ClientAuth, Identity, Protocols, TlsFiles};
 
-const REMIND: Duration = Duration::from_secs(24 * 3600);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
 pub struct ListenerRuntime {
     pub listener: Arc<Listener>,
@@ -35,7 +35,7 @@ pub struct LoadedTls {
 }
 
 impl LoadedTls {
-    /// It blocks.
+    /// This call blocks.
     pub fn load(files: &TlsFiles, protocols: Protocols, changed: &Arc<Notify>) -> Result<Self, Fault> {
         let (for_pair, for_ca) = (files.clone(), files.clone());
         let load_pair = move || Identity::load(&for_pair).map_err(|(_, fault)| fault);
@@ -51,16 +51,16 @@ fn snapshot(
     settings: &Settings,
     own: &ListenerSettings,
     apps: &[Arc<App>],
-    filed: &Arc<NetSet>,
+    file_entries: &Arc<NetSet>,
     tls: Option<Arc<ServerTls>>,
     previous: Option<&ListenerRuntime>,
 ) -> Arc<Listener> {
     let apps: Vec<_> = own.apps.iter().map(|&index| apps[index].clone()).collect();
     let app = match own.is_shared() {
-        true => Arc::new(stand_in(own.name(), &apps[0], previous.map(|runtime| &*runtime.listener.app))),
+        true => Arc::new(shared_listener_app(own.name(), &apps[0], previous.map(|runtime| &*runtime.listener.app))),
         false => apps[0].clone(),
     };
-    Arc::new(Listener::new(app, apps, tls, settings, filed))
+    Arc::new(Listener::new(app, apps, tls, settings, file_entries))
 }
 
 impl ListenerRuntime {
@@ -69,17 +69,23 @@ impl ListenerRuntime {
         settings: &Settings,
         own: &ListenerSettings,
         apps: &[Arc<App>],
-        filed: &Arc<NetSet>,
+        file_entries: &Arc<NetSet>,
         tls: Option<LoadedTls>,
         previous: Option<&Self>,
     ) -> Self {
         let (tls_files, tls) = tls.map(|tls| (tls.files, tls.server)).unzip();
-        Self { listener: snapshot(settings, own, apps, filed, tls, previous), tls_files, warned: None }
+        Self { listener: snapshot(settings, own, apps, file_entries, tls, previous), tls_files, warned: None }
     }
 
     /// For when a followed file has changed an app or an allow-list.
-    pub fn renew(&mut self, settings: &Settings, own: &ListenerSettings, apps: &[Arc<App>], filed: &Arc<NetSet>) {
-        self.listener = snapshot(settings, own, apps, filed, self.listener.tls.clone(), Some(self));
+    pub fn renew(
+        &mut self,
+        settings: &Settings,
+        own: &ListenerSettings,
+        apps: &[Arc<App>],
+        file_entries: &Arc<NetSet>,
+    ) {
+        self.listener = snapshot(settings, own, apps, file_entries, self.listener.tls.clone(), Some(self));
     }
 
     pub fn name(&self) -> &str {
@@ -90,7 +96,7 @@ impl ListenerRuntime {
         self.tls_files.iter().flat_map(|files| [files.client_ca.checker(), files.pair.checker()])
     }
 
-    /// Takes what the latest checks found, and returns whether the snapshot changed.
+    /// Applies what the latest checks found, and returns whether the snapshot changed.
     pub fn follow_tls(&mut self) -> bool {
         let (Some(files), Some(tls)) = (&mut self.tls_files, &self.listener.tls) else { return false };
         let identity = files.pair.take_change("the old certificate stays in use");
@@ -118,7 +124,7 @@ impl ListenerRuntime {
     /// Once a day at most.
     pub fn warn_of_expiry(&mut self) {
         let (Some(files), Some(tls)) = (&self.listener.app.settings.tls, &self.listener.tls) else { return };
-        if self.warned.is_some_and(|warned| warned.elapsed() < REMIND) {
+        if self.warned.is_some_and(|warned| warned.elapsed() < REMINDER_INTERVAL) {
             return;
         }
         let of_ca = files.client_ca.as_ref().zip(tls.client_auth.as_ref().map(ClientAuth::validity));
@@ -126,16 +132,16 @@ impl ListenerRuntime {
         let of_peer = || {
             let (_, peer, shown) =
                 tls.client_auth.as_ref().and(self.listener.stats().arrivals.seen().client_certificate)?;
-            shown.lags_or_ends(tls.identity.validity.not_after, SystemTime::now()).then(|| {
+            shown.needs_renewal(tls.identity.validity.not_after, SystemTime::now()).then(|| {
                 let what =
                     format!("the client certificate that {peer} last showed is valid only until {}", shown.expiry());
                 Fault::new(what, "renew Traefik's Secret")
             })
         };
-        if let Some(concern) =
-            certificates.find_map(|(path, validity)| validity.concern(path, SystemTime::now())).or_else(of_peer)
+        if let Some(warning) =
+            certificates.find_map(|(path, validity)| validity.warning(path, SystemTime::now())).or_else(of_peer)
         {
-            warn!(app = self.name(), "{concern}");
+            warn!(app = self.name(), "{warning}");
             self.warned = Some(Instant::now());
         }
     }

@@ -136,17 +136,17 @@ impl Listeners {
     ) -> bool {
         let mut before: BTreeMap<_, _> = self.open.drain(..).map(|open| (open.acceptor.id, open)).collect();
         let services = self.services(served);
-        let mut news = Vec::new();
+        let mut started = Vec::new();
         for (desired, acceptor) in acceptors {
             let kept = before.remove(&acceptor.id);
             let had = kept.as_ref().map(|kept| &kept.desired.owner);
             let is_new =
                 |name: &&String| had.and_then(Option::as_ref).is_none_or(|had| had.binary_search(name).is_err());
             match &desired.owner {
-                Some(names) => news.extend(
+                Some(names) => started.extend(
                     names.iter().filter(is_new).map(|name| (Some(name.clone()), acceptor.address, names.len() > 1)),
                 ),
-                None if had != Some(&None) => news.push((None, acceptor.address, false)),
+                None if had != Some(&None) => started.push((None, acceptor.address, false)),
                 None => {}
             }
             acceptor.set_service(services.get(&desired.owner).cloned());
@@ -157,7 +157,7 @@ impl Listeners {
             });
             self.open.push(OpenListener { desired, acceptor, task, stored_as });
         }
-        let has_changed = !news.is_empty() || !before.is_empty() || waiting != self.waiting;
+        let has_changed = !started.is_empty() || !before.is_empty() || waiting != self.waiting;
 
         let inherited = std::mem::take(&mut self.sockets.stored).into_iter().map(|(name, _)| name);
         let in_use: HashSet<_> = self.open.iter().filter_map(|open| open.stored_as.as_ref()).collect();
@@ -171,8 +171,8 @@ impl Listeners {
             open.close().await;
         }
         let by_name: HashMap<_, _> = settings.apps.iter().map(|app| (&app.name, &**app)).collect();
-        for (owner, address, is_shared) in news {
-            announce(settings, owner.and_then(|name| by_name.get(&name).copied()), address, is_shared);
+        for (owner, address, is_shared) in started {
+            log_listening(settings, owner.and_then(|name| by_name.get(&name).copied()), address, is_shared);
         }
         let known: HashSet<_> = self.waiting.iter().collect();
         let mut unknown = waiting.iter().filter(|entry| !known.contains(entry));
@@ -180,7 +180,7 @@ impl Listeners {
             warn!(app = describe(owner), "{text}");
         }
         if let count @ 1.. = unknown.count() {
-            warn!("{count} more listeners are waiting; `doctor` and `status` list them");
+            warn!("{} waiting; `doctor` and `status` list them", text::counted(count, "more listener"));
         }
         (self.waiting, self.has_failed_binds) = (waiting, has_failed_binds);
         for (owner, address) in self.address_changes.observe(self.open.iter().map(|open| &open.desired)) {
@@ -194,11 +194,11 @@ impl Listeners {
     fn services(&self, served: &[ListenerRuntime]) -> HashMap<Owner, Service> {
         let service = |listener: &Arc<Listener>| (Some(listener.names.clone()), Service::App(listener.clone()));
         let of_apps = served.iter().map(|runtime| service(&runtime.listener));
-        of_apps.chain([(None, Service::Metrics(self.metrics.admitting(served)))]).collect()
+        of_apps.chain([(None, Service::Metrics(self.metrics.with_allow_lists(served)))]).collect()
     }
 
     /// From now on, new connections get these snapshots.
-    pub fn point_at(&self, served: &[ListenerRuntime]) {
+    pub fn set_snapshots(&self, served: &[ListenerRuntime]) {
         let services = self.services(served);
         for open in &self.open {
             open.acceptor.set_service(services.get(&open.desired.owner).cloned());
@@ -230,7 +230,8 @@ impl Listeners {
         self.waiting.iter().map(|entry| entry.text.clone())
     }
 
-    /// One line for `systemctl status`. It is kept short, since systemd ignores a message of over 4 KiB, readiness and all.
+    /// One line for `systemctl status`. It is kept short, since systemd ignores a message of over 4 KiB, readiness and
+    /// all.
     pub fn summary(&self) -> String {
         let name = |open: &OpenListener| {
             format!("{} on {}", describe(&open.desired.owner).as_deref().unwrap_or("metrics"), open.acceptor.address)
@@ -268,7 +269,7 @@ fn explain(desired: &DesiredListener, error: &io::Error) -> String {
 }
 
 /// Says what listens where, for whom, and where it goes. The metrics listener has no app.
-fn announce(settings: &Settings, app: Option<&AppSettings>, address: SocketAddr, is_shared: bool) {
+fn log_listening(settings: &Settings, app: Option<&AppSettings>, address: SocketAddr, is_shared: bool) {
     let Some(app) = app else {
         return info!("serving /metrics and /healthz on {address}, for loopback and allowed peers");
     };

@@ -1,4 +1,5 @@
-//! All that start-up and a reload need from the disk and the kernel. It is read in a lane, before anything changes.
+//! All that start-up and a reload need from the disk and the kernel. It is read on another thread, before anything
+//! changes.
 
 use std::sync::Arc;
 
@@ -6,10 +7,10 @@ use tokio::sync::Notify;
 
 use super::allow_file::AllowFile;
 use super::app_files::AppFiles;
+use super::auth_state::LoadedAuth;
 use super::desired::needs_interfaces;
 use super::followed::Followed;
 use super::listener_runtime::LoadedTls;
-use super::logins::LoadedLogins;
 use crate::policy::peers::NetSet;
 use crate::settings::{ListenerSettings, Mode, Settings};
 use crate::sys::interfaces::Interfaces;
@@ -23,14 +24,14 @@ pub struct Loaded {
     /// In the order of `settings.listeners`.
     pub tls: Vec<Option<LoadedTls>>,
     pub app_files: AppFiles,
-    pub logins: LoadedLogins,
+    pub logins: LoadedAuth,
     /// `None` if no listener depends on them.
     pub interfaces: Option<Interfaces>,
     pub max_memory: u64,
 }
 
 impl Loaded {
-    /// It blocks. `running` are the settings in force, if any.
+    /// This call blocks. `running` are the settings in effect, if any.
     pub fn read(settings: Arc<Settings>, running: Option<&Settings>, changed: &Arc<Notify>) -> Result<Self, String> {
         let load_tls = |listener: &ListenerSettings| {
             let app = &settings.apps[listener.apps[0]];
@@ -39,7 +40,7 @@ impl Loaded {
         let tls =
             settings.listeners.iter().map(load_tls).collect::<Result<_, _>>().map_err(|fault| fault.to_string())?;
         let app_files = AppFiles::load(&settings, changed).map_err(|fault| fault.to_string())?;
-        let logins = LoadedLogins::read(&settings, running, changed)?;
+        let logins = LoadedAuth::read(&settings, running, changed)?;
         let is_new = running.is_none_or(|running| running.allow_file != settings.allow_file);
         let allow_file = settings.allow_file.as_ref().filter(|_| is_new).map(|path| AllowFile::open(path, changed));
         let interfaces = needs_interfaces(&settings).then(Interfaces::read).transpose();
@@ -49,8 +50,8 @@ impl Loaded {
     }
 }
 
-/// Over HTTP/2 Traefik puts all visitors on one connection, which one of them could end for all. So it is preferred only
-/// where an app needs it.
+/// Over HTTP/2 Traefik puts all visitors on one connection, which one of them could end for all. So it is preferred
+/// only where an app needs it.
 fn protocols(settings: &Settings, listener: &ListenerSettings) -> Protocols {
     let mut apps = settings.apps_of(listener);
     if apps.clone().any(|app| app.mode == Mode::Tcp) {

@@ -24,7 +24,7 @@ pub struct LoginFile {
     pub accounts: Arc<AccountFile>,
     followed: Followed<Entries>,
     /// `None` until the file has been read.
-    in_force: Option<Entries>,
+    in_effect: Option<Entries>,
     /// The first fault in the text that was read last.
     fault: Option<Fault>,
 }
@@ -42,7 +42,7 @@ fn named_by(settings: &Settings) -> HashSet<FileKey> {
 
 impl LoginFiles {
     /// Reads the files that `running` does not name. The others go on being followed, so that a reload never puts an
-    /// older reading back into force. `stored` is from before a restart. It blocks.
+    /// older reading back into effect. `stored` is from before a restart. This call blocks.
     pub fn open_new(
         settings: &Settings,
         running: Option<&Settings>,
@@ -84,7 +84,7 @@ impl LoginFiles {
         self.0.values().map(|file| file.followed.checker())
     }
 
-    /// Takes what the latest checks found, and returns whether any entry changed.
+    /// Applies what the latest checks found, and returns whether any entry changed.
     pub fn follow(&mut self) -> bool {
         self.0.iter_mut().fold(false, |has_changed, ((kind, path), file)| file.follow(*kind, path) | has_changed)
     }
@@ -95,7 +95,7 @@ impl LoginFile {
         let own = path.clone();
         let followed = Followed::new(vec![path.clone()], changed, move || login_file::read(kind, &own));
         followed.checker().check();
-        let mut file = Self { accounts, followed, in_force: None, fault: None };
+        let mut file = Self { accounts, followed, in_effect: None, fault: None };
         file.follow(kind, &path);
         file
     }
@@ -109,7 +109,7 @@ impl LoginFile {
         };
         let Some(entries) = self.followed.take_change(&stays) else { return false };
         // Where a bad line was there before, what looks like another format is the removal of the last good line.
-        let is_unusable = entries.is_other_format && self.in_force.as_ref().is_none_or(|old| old.fault.is_none());
+        let is_unusable = entries.is_other_format && self.in_effect.as_ref().is_none_or(|old| old.fault.is_none());
         let before = std::mem::replace(&mut self.fault, login_file::fault(&entries, path));
         if let Some(fault) = self.fault.as_ref().filter(|_| self.fault != before) {
             warn!("{fault}; {}", if is_unusable { &stays } else { "that line admits nobody" });
@@ -122,16 +122,16 @@ impl LoginFile {
             info!("{} now has {}", path.display(), counted(entries.valid.len(), noun));
         }
         self.accounts.set_entries(&entries.valid);
-        self.in_force = Some(entries);
+        self.in_effect = Some(entries);
         has_changed
     }
 
     pub fn entries(&self) -> &[Entry] {
-        self.in_force.as_ref().map_or(&[], |entries| &entries.valid)
+        self.in_effect.as_ref().map_or(&[], |entries| &entries.valid)
     }
 
     pub fn was_read(&self) -> bool {
-        self.in_force.is_some()
+        self.in_effect.is_some()
     }
 
     pub fn path(&self) -> &Path {

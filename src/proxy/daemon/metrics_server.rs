@@ -24,7 +24,7 @@ use crate::sync::lock;
 
 /// Scrapes are outside `max_connections`, so that an overload can be seen, and have small limits of their own.
 const MAX_SCRAPES: usize = 16;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct MetricsServer {
@@ -44,11 +44,11 @@ impl MetricsServer {
         }
     }
 
-    pub fn admitting(&self, served: &[ListenerRuntime]) -> Self {
+    pub fn with_allow_lists(&self, served: &[ListenerRuntime]) -> Self {
         Self { lists: served.iter().map(|runtime| runtime.listener.allow.clone()).collect(), ..self.clone() }
     }
 
-    /// One request a connection, so each is admitted anew.
+    /// One request per connection, so each is checked against the allow-list.
     pub fn dispatch(&self, accepted: Accepted) {
         let peer = Peer::new(accepted.from.ip());
         if !peer.ip().is_loopback() && self.lists.iter().all(|list| list.admit(peer).is_none()) {
@@ -64,7 +64,7 @@ impl MetricsServer {
             let service = service_fn(|request| answer(request.into_parts().0, &commands));
             let mut builder = http1::Builder::new();
             builder.keep_alive(false).max_buf_size(16 << 10).auto_date_header(false);
-            let _ = tokio::time::timeout(TIME_LIMIT, builder.serve_connection(TokioIo::new(socket), service)).await;
+            let _ = tokio::time::timeout(TIMEOUT, builder.serve_connection(TokioIo::new(socket), service)).await;
             drop(scrape);
         });
     }

@@ -1,19 +1,20 @@
-//! Starts the periodic checks of the followed files and the interfaces, each kind in its own lane.
+//! Starts the periodic checks of the followed files and the interfaces, each kind in its own pool.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc;
 
+use super::blocking_pool::BlockingPool;
 use super::command::DaemonCommand;
 use super::followed::Check;
-use super::lane::Lane;
 use crate::sync::lock;
 use crate::sys::interfaces::Interfaces;
 
-/// Checks files one after another on one thread. If a file blocks that thread, the next tick starts another for the rest.
+/// Checks files one after another on one thread. If a file blocks that thread, the next tick starts another for the
+/// rest.
 pub struct FilePoller {
-    lane: Lane,
+    pool: BlockingPool,
     due: Arc<Mutex<VecDeque<Arc<dyn Check>>>>,
 }
 
@@ -22,7 +23,7 @@ impl FilePoller {
     const MAX_THREADS: usize = 8;
 
     pub fn new(name: &'static str) -> Self {
-        Self { lane: Lane::new(name, Self::MAX_THREADS), due: Arc::default() }
+        Self { pool: BlockingPool::new(name, Self::MAX_THREADS), due: Arc::default() }
     }
 
     pub fn poll(&self, files: impl IntoIterator<Item = Arc<dyn Check>>) {
@@ -32,7 +33,7 @@ impl FilePoller {
         }
         if !due.is_empty() {
             let due = self.due.clone();
-            self.lane
+            self.pool
                 .start_if_free(move || std::iter::from_fn(|| lock(&due).pop_front()).for_each(|file| file.check()));
         }
     }
@@ -42,7 +43,7 @@ pub struct Pollers {
     pub allow_file: FilePoller,
     pub tls: FilePoller,
     pub logins: FilePoller,
-    interfaces: Lane,
+    interfaces: BlockingPool,
     commands: mpsc::Sender<DaemonCommand>,
 }
 
@@ -52,7 +53,7 @@ impl Pollers {
             allow_file: FilePoller::new("allow_file"),
             tls: FilePoller::new("tls_files"),
             logins: FilePoller::new("login_files"),
-            interfaces: Lane::new("interfaces", 1),
+            interfaces: BlockingPool::new("interfaces", 1),
             commands,
         }
     }

@@ -1,4 +1,4 @@
-//! Reloads. One reads at a time, in a lane, and those that are asked for meanwhile become one more after it.
+//! Reloads. One reads at a time, on another thread, and those that are asked for meanwhile become one more after it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tracing::{error, info, warn};
 
+use super::blocking_pool::BlockingPool;
 use super::command::DaemonCommand;
-use super::followed::READ_LIMIT;
+use super::followed::READ_TIMEOUT;
 use super::guard_changes;
-use super::lane::Lane;
 use super::loaded::Loaded;
 use super::state::Daemon;
 use crate::control::status::{ReloadReport, Reloads};
@@ -21,7 +21,7 @@ use crate::text;
 /// A new caller does not wait behind a reload that has been reading this long.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 /// Every caller is answered by then, which is within the control socket's time limit.
-const LONGEST_WAIT: Duration = Duration::from_secs(20);
+const CALLER_TIMEOUT: Duration = Duration::from_secs(20);
 /// Callers that wait must leave control connections for `health` and `status`.
 const MAX_WAITING: usize = 8;
 
@@ -40,15 +40,15 @@ pub struct Reloader {
     commands: mpsc::Sender<DaemonCommand>,
     /// Notified when the check of a followed file has found a change.
     files_changed: Arc<Notify>,
-    lane: Lane,
+    pool: BlockingPool,
     reloading: Option<Reloading>,
     reloads: Reloads,
 }
 
 impl Reloader {
     pub fn new(sources: Arc<Sources>, commands: mpsc::Sender<DaemonCommand>, files_changed: Arc<Notify>) -> Self {
-        let lane = Lane::new("reload", 1);
-        Self { sources, commands, files_changed, lane, reloading: None, reloads: Reloads::default() }
+        let pool = BlockingPool::new("reload", 1);
+        Self { sources, commands, files_changed, pool, reloading: None, reloads: Reloads::default() }
     }
 
     pub fn status(&self) -> Reloads {
@@ -58,8 +58,8 @@ impl Reloader {
     /// The first reading of the files, at start-up.
     pub async fn read_files(&self, settings: Arc<Settings>) -> Result<Loaded, String> {
         let changed = self.files_changed.clone();
-        let read = move || text::with_pipe_limit(READ_LIMIT, || Loaded::read(settings, None, &changed));
-        self.lane.run(read).await.map_err(|error| format!("cannot read the files: {error}"))?
+        let read = move || text::with_pipe_timeout(READ_TIMEOUT, || Loaded::read(settings, None, &changed));
+        self.pool.run(read).await.map_err(|error| format!("cannot read the files: {error}"))?
     }
 
     /// A signal has no caller.
@@ -74,7 +74,9 @@ impl Reloader {
     }
 
     pub fn answer_overdue_callers(&mut self, daemon: &Daemon) {
-        let Some(reloading) = self.reloading.as_mut().filter(|it| it.started.elapsed() > LONGEST_WAIT) else { return };
+        let Some(reloading) = self.reloading.as_mut().filter(|it| it.started.elapsed() > CALLER_TIMEOUT) else {
+            return;
+        };
         let taken = reloading.started.elapsed();
         let mut callers = std::mem::take(&mut reloading.callers);
         callers.extend(reloading.next.iter_mut().flat_map(std::mem::take));
@@ -96,7 +98,7 @@ impl Reloader {
     fn start(&mut self, daemon: &Daemon, callers: Vec<Caller>) {
         self.reloading = Some(Reloading { started: Instant::now(), callers, next: None });
         let (sources, running, changed) = (self.sources.clone(), daemon.settings().clone(), self.files_changed.clone());
-        let (allow_file, login_files) = daemon.checkers();
+        let (allow_file, login_files) = (daemon.allow_file_checker(), daemon.login_file_checkers());
         let read = move || {
             let mut next = Settings::load(&sources, Files::Check).map_err(|Invalid(errors)| notices(&errors))?;
             let needs_restart = keep_fixed_keys(&running, &mut next);
@@ -106,7 +108,7 @@ impl Reloader {
             // A file that hangs must not hold up the reload that would replace it.
             login_files
                 .iter()
-                .filter(|file| file.busy_for().is_none_or(|taken| taken < READ_LIMIT))
+                .filter(|file| file.busy_for().is_none_or(|taken| taken < READ_TIMEOUT))
                 .for_each(|file| file.check());
             let warnings = notices(&next.warnings);
             let report = ReloadReport { needs_restart, warnings, ..ReloadReport::default() };
@@ -115,9 +117,9 @@ impl Reloader {
                 Err(why) => (ReloadReport { errors: vec![why.into()], ..report }, None),
             })
         };
-        let (lane, commands) = (self.lane.clone(), self.commands.clone());
+        let (pool, commands) = (self.pool.clone(), self.commands.clone());
         tokio::spawn(async move {
-            let read = lane.run(|| text::with_pipe_limit(READ_LIMIT, read)).await;
+            let read = pool.run(|| text::with_pipe_timeout(READ_TIMEOUT, read)).await;
             let read = read.unwrap_or_else(|error| Err(vec![format!("cannot read the settings: {error}").into()]));
             let outcome = read.unwrap_or_else(|errors| (ReloadReport { errors, ..ReloadReport::default() }, None));
             let _ = commands.send(DaemonCommand::FinishReload(Box::new(outcome))).await;

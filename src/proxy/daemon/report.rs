@@ -1,4 +1,4 @@
-//! What the daemon says of itself, for `status` and the metrics.
+//! The daemon's report, for `status` and the metrics.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -10,8 +10,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::app_files::AppFiles;
-use super::followed::READ_LIMIT;
-use super::lane::Lane;
+use super::blocking_pool::BlockingPool;
+use super::followed::READ_TIMEOUT;
 use super::listener_runtime::ListenerRuntime;
 use crate::control::agent::{self, AgentStatus};
 use crate::control::status::{AddressSource, AppStatus, ClientCertificate, ClusterAddress, LastArrival, Status};
@@ -27,23 +27,23 @@ use crate::text;
 /// Each probe takes one of the daemon's reserved descriptors.
 const MAX_PROBES: usize = 16;
 /// No probe begins later than this, so that the answer comes before the client gives up.
-const PROBING_TIME: Duration = Duration::from_secs(5);
-const SETTINGS_TIME: Duration = Duration::from_secs(2);
+const PROBING_TIMEOUT: Duration = Duration::from_secs(5);
+const SETTINGS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The limits that all `status` requests share.
 #[derive(Clone)]
 pub struct StatusLimits {
     probes: Arc<Semaphore>,
-    settings: Lane,
+    settings: BlockingPool,
 }
 
 impl StatusLimits {
     pub fn new() -> Self {
-        Self { probes: Arc::new(Semaphore::new(MAX_PROBES)), settings: Lane::new("status", 1) }
+        Self { probes: Arc::new(Semaphore::new(MAX_PROBES)), settings: BlockingPool::new("status", 1) }
     }
 
     async fn probe_all(&self, apps: Vec<Arc<App>>) -> Vec<Result<(), Failure>> {
-        let deadline = Instant::now() + PROBING_TIME;
+        let deadline = Instant::now() + PROBING_TIMEOUT;
         let mut probes = Vec::new();
         for app in apps {
             let turn = timeout_at(deadline, self.probes.clone().acquire_owned()).await;
@@ -65,7 +65,7 @@ impl StatusLimits {
     }
 }
 
-/// The status, less what takes time to find out.
+/// The status, without the parts that need I/O.
 pub struct DaemonReport {
     pub status: Status,
     /// In the order of the status's own.
@@ -78,9 +78,9 @@ impl DaemonReport {
     /// Tries each app, and reads the settings again.
     pub async fn into_status(mut self, limits: &StatusLimits) -> Status {
         let agent = ask_agent(self.settings.clone());
-        let compare = move || text::with_pipe_limit(READ_LIMIT, || changed_keys(&self.sources, &self.settings));
+        let compare = move || text::with_pipe_timeout(READ_TIMEOUT, || changed_keys(&self.sources, &self.settings));
         let (probed, compared, agent) =
-            tokio::join!(limits.probe_all(self.apps), timeout(SETTINGS_TIME, limits.settings.run(compare)), agent);
+            tokio::join!(limits.probe_all(self.apps), timeout(SETTINGS_TIMEOUT, limits.settings.run(compare)), agent);
         self.status.agent = agent;
         for (app, probed) in self.status.apps.iter_mut().zip(probed) {
             app.upstream_up = probed.is_ok();
@@ -106,10 +106,10 @@ impl DaemonReport {
 }
 
 async fn ask_agent(settings: Arc<Settings>) -> Option<AgentStatus> {
-    static LANE: LazyLock<Lane> = LazyLock::new(|| Lane::new("agent_status", 1));
+    static POOL: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new("agent_status", 1));
     let socket = settings.agent_socket.as_ref()?;
     let own = socket.clone();
-    let asked = timeout(agent::STATUS_TIMEOUT, LANE.run(move || agent::status(&own))).await;
+    let asked = timeout(agent::STATUS_TIMEOUT, POOL.run(move || agent::status(&own))).await;
     let status = asked.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).flatten();
     Some(status.unwrap_or_else(|error| AgentStatus::unreachable(socket, &error)))
 }
@@ -158,7 +158,7 @@ pub fn add_cluster_side(apps: &mut [AppStatus], settings: &Settings, served: &[L
         if let Some(tls) = status.tls.as_mut().filter(|tls| tls.client_ca_expires.is_some()) {
             tls.client_certificate = seen.client_certificate.map(|(at, peer, validity)| ClientCertificate {
                 expires: validity.not_after,
-                needs_renewal: validity.lags_or_ends(tls.certificate_expires, SystemTime::now()),
+                needs_renewal: validity.needs_renewal(tls.certificate_expires, SystemTime::now()),
                 peer: peer.ip(),
                 seconds_ago: at.elapsed().as_secs(),
             });

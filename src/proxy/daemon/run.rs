@@ -56,7 +56,7 @@ async fn serve(
 ) -> Result<(), String> {
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let mut hangup = listen_for(SignalKind::hangup())?;
-    raw::hold_hangups(false);
+    raw::block_sighup(false);
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let mut stop = async || {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -95,7 +95,7 @@ async fn serve(
                 }
                 Box::pin(daemon.poll(&pollers)).await;
                 reloader.answer_overdue_callers(&daemon);
-                daemon.tidy();
+                daemon.housekeep();
             }
         }
     }

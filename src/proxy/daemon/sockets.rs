@@ -16,7 +16,7 @@ pub const BACKLOG: i32 = 4096;
 
 pub struct Sockets {
     pub activated: Vec<(String, Socket)>,
-    /// From before a restart. The first commit settles which of them stay.
+    /// From before a restart. The first commit decides which of them stay.
     pub stored: Vec<(String, Socket)>,
 }
 

@@ -9,13 +9,13 @@ use tracing::{info, warn};
 
 use super::allow_file::AllowFile;
 use super::app_files::AppFiles;
+use super::auth_state::AuthState;
 use super::command::DaemonCommand;
 use super::desired::{Desired, OnFailure};
 use super::followed::{Check, Followed};
 use super::listener_runtime::ListenerRuntime;
 use super::listeners::Listeners;
 use super::loaded::Loaded;
-use super::logins::Logins;
 use super::polling::Pollers;
 use super::report::{self, DaemonReport};
 use super::{app_runtime, guard_changes};
@@ -42,7 +42,7 @@ pub struct Daemon {
     served: Vec<ListenerRuntime>,
     allow_file: AllowFile,
     app_files: AppFiles,
-    logins: Logins,
+    auth: AuthState,
     listeners: Listeners,
     budget: Arc<Budget>,
     registry: Arc<Registry>,
@@ -82,7 +82,7 @@ impl Daemon {
             served: Vec::new(),
             allow_file: AllowFile::default(),
             app_files: AppFiles::default(),
-            logins: Logins::new()?,
+            auth: AuthState::new()?,
             listeners: Listeners::new(inherited, registry.clone(), commands),
             budget: Budget::new(),
             registry,
@@ -107,12 +107,15 @@ impl Daemon {
         Some(std::path::absolute(path).as_ref().unwrap_or(path).display().to_string())
     }
 
-    /// The checks of `allow_file`, and of the users and tokens files. These files stay followed over a reload.
-    pub fn checkers(&self) -> (Option<Arc<dyn Check>>, Vec<Arc<dyn Check>>) {
-        (self.allow_file.followed.as_ref().map(Followed::checker), self.logins.checkers().collect())
+    pub fn allow_file_checker(&self) -> Option<Arc<dyn Check>> {
+        self.allow_file.followed.as_ref().map(Followed::checker)
     }
 
-    /// What does not work yet, although the settings are in force.
+    pub fn login_file_checkers(&self) -> Vec<Arc<dyn Check>> {
+        self.auth.checkers().collect()
+    }
+
+    /// What does not work yet, although the settings are in effect.
     pub fn warnings(&self) -> impl Iterator<Item = Notice> {
         let waiting = self.listeners.all_waiting().take(MAX_SHOWN).map(Notice::from);
         self.allow_file.problem().map(Notice::from).into_iter().chain(waiting)
@@ -127,36 +130,36 @@ impl Daemon {
     }
 
     /// Everything that has counts: the apps, and then the shared listeners.
-    fn apps_and_stand_ins(&self) -> impl Iterator<Item = &Arc<App>> {
+    fn apps_and_shared_listeners(&self) -> impl Iterator<Item = &Arc<App>> {
         let shared = self.served.iter().map(|runtime| &runtime.listener).filter(|listener| listener.is_shared());
         self.apps.iter().chain(shared.map(|listener| &listener.app))
     }
 
-    /// Puts new settings into force. Whatever can fail comes before anything changes.
+    /// Puts new settings into effect. Whatever can fail comes before anything changes.
     pub async fn apply(&mut self, loaded: Loaded) -> Result<(), String> {
         let Loaded { settings, allow_file, tls, app_files, logins, interfaces, max_memory } = loaded;
         // A file that stays is followed throughout a reload, so its list may be newer than any that the reload saw.
         let is_other_file = allow_file.is_some() || settings.allow_file.is_none();
         let allow_file = is_other_file.then(|| self.allow_file.successor(allow_file)).transpose()?;
-        let filed = &allow_file.as_ref().unwrap_or(&self.allow_file).list;
+        let file_entries = &allow_file.as_ref().unwrap_or(&self.allow_file).list;
         let mut previous: HashMap<_, _> = self.apps.iter().map(|app| (app.name(), app)).collect();
         let snapshot = |app: &Arc<AppSettings>| {
             let previous = previous.remove(app.name.as_str()).map(|old| &**old);
             app_runtime::snapshot(&settings, app, &app_files, previous, &self.budget)
         };
         let mut apps: Vec<_> = settings.apps.iter().map(snapshot).collect();
-        self.logins.equip(&mut apps, &self.apps, &logins)?;
+        self.auth.attach(&mut apps, &self.apps, &logins)?;
         let apps: Vec<_> = apps.into_iter().map(Arc::new).collect();
         let removed = previous.into_values().cloned().collect();
         let previous: HashMap<_, _> = self.served.iter().map(|runtime| (runtime.name(), runtime)).collect();
         let served = settings.listeners.iter().zip(tls).map(|(own, tls)| {
-            ListenerRuntime::new(&settings, own, &apps, filed, tls, previous.get(own.name().as_str()).copied())
+            ListenerRuntime::new(&settings, own, &apps, file_entries, tls, previous.get(own.name().as_str()).copied())
         });
         let served: Vec<_> = served.collect();
         let plan = self.listeners.plan(Desired::resolve(&settings, &served, interfaces.as_ref()), OnFailure::Abort)?;
 
         guard_changes::review_requests(&self.settings, &settings, &apps);
-        self.logins.commit(logins, &settings, &apps);
+        self.auth.commit(logins, &settings, &apps);
         (self.settings, self.apps, self.served, self.interfaces) = (settings, apps, served, interfaces);
         self.app_files = app_files;
         if let Some(allow_file) = allow_file {
@@ -191,9 +194,9 @@ impl Daemon {
 
     /// Starts the checks for changes to `allow_file`, the TLS files and the interfaces.
     pub async fn poll(&mut self, pollers: &Pollers) {
-        pollers.allow_file.poll(self.allow_file.followed.as_ref().map(Followed::checker));
+        pollers.allow_file.poll(self.allow_file_checker());
         pollers.tls.poll(self.served.iter().flat_map(ListenerRuntime::tls_checkers).chain(self.app_files.checkers()));
-        pollers.logins.poll(self.logins.checkers());
+        pollers.logins.poll(self.auth.checkers());
         if self.interfaces.is_some() {
             pollers.poll_interfaces();
         }
@@ -203,9 +206,9 @@ impl Daemon {
         }
     }
 
-    /// Puts into force what the checks of the files have found.
+    /// Puts into effect what the checks of the files have found.
     pub async fn follow_files(&mut self) {
-        self.logins.follow(&self.apps);
+        self.auth.follow(&self.apps);
         let has_new_list = self.allow_file.follow();
         let has_new_apps = self.app_files.follow();
         for app in self.apps.iter_mut().filter(|_| has_new_apps) {
@@ -226,7 +229,7 @@ impl Daemon {
             }
         }
         if has_changed {
-            self.listeners.point_at(&self.served);
+            self.listeners.set_snapshots(&self.served);
             self.review_connections(Vec::new());
         }
         // The list's address families decide which of an interface's addresses are listened on.
@@ -258,13 +261,13 @@ impl Daemon {
         let by_acceptor = self.listeners.by_acceptor();
         let by_names: HashMap<_, _> = self.served.iter().map(|runtime| (&runtime.listener.names, runtime)).collect();
         let by_name: HashMap<_, _> = self.apps.iter().map(|app| (app.name(), app)).collect();
-        let filed = &self.allow_file.list;
+        let file_entries = &self.allow_file.list;
         let judge = |old: &Arc<Listener>, acceptor| {
             let apps = old.apps().map(|app| &*by_name.get(app.name()).copied().unwrap_or(app).settings);
             // A connection outlives its listening socket, unless other apps take that socket over.
             let next = by_acceptor.get(&acceptor).or(by_names.get(&old.names).map(|runtime| &runtime.listener));
             let next = next.filter(|next| old.can_become(next)).cloned();
-            ConnectionReview { _old: old.clone(), allow: self.settings.joint_list(apps, filed), next }
+            ConnectionReview { _old: old.clone(), allow: self.settings.joint_list(apps, file_entries), next }
         };
         let mut verdicts = HashMap::new();
         let cut = self.registry.review(self.settings.drain_timeout, |handle, acceptor| {
@@ -277,7 +280,7 @@ impl Daemon {
             }
         });
         if cut > 0 {
-            info!("cut {cut} connections of peers that are no longer allowed");
+            info!("cut {} of peers that are no longer allowed", text::counted(cut, "connection"));
         }
         self.revoke_work(removed);
     }
@@ -297,19 +300,19 @@ impl Daemon {
         }
     }
 
-    /// Housekeeping, once a tick. Freed memory goes back to the kernel for two ticks after any activity.
-    pub fn tidy(&mut self) {
+    /// Runs once a tick. Freed memory goes back to the kernel for two ticks after any activity.
+    pub fn housekeep(&mut self) {
         self.registry.request_liveness_checks();
-        self.logins.sessions.tidy();
+        self.auth.sessions.tidy();
         let mut sum = 0;
         let mut has_freed = false;
         self.apps.iter().for_each(|app| has_freed |= app.upstream.sweep());
         let services = self.apps.iter().filter_map(|app| app.login.as_ref()?.service.as_ref());
         services.for_each(|service| has_freed |= service.pool.sweep());
-        for app in self.apps_and_stand_ins() {
+        for app in self.apps_and_shared_listeners() {
             sum += app.stats.bytes_received.get() + app.stats.bytes_sent.get() + app.stats.connections_open.get();
         }
-        self.summarise_strangers(false);
+        self.summarise_refused_peers(false);
         if std::mem::replace(&mut self.traffic, sum) != sum || has_freed {
             self.trim_ticks = 2;
         }
@@ -320,11 +323,11 @@ impl Daemon {
         }
     }
 
-    fn summarise_strangers(&self, is_final: bool) {
-        for app in self.apps_and_stand_ins() {
-            if let Some((count, latest)) = app.stats.summarise_strangers(is_final) {
-                let message = "more connections from peers that are not allowed; `doorstep status` lists them";
-                warn!(app = app.name(), %latest, "refused {count} {message}");
+    fn summarise_refused_peers(&self, is_final: bool) {
+        for app in self.apps_and_shared_listeners() {
+            if let Some((count, latest)) = app.stats.summarise_refused_peers(is_final) {
+                let more = text::counted(count, "more connection");
+                warn!(app = app.name(), %latest, "refused {more} from peers that are not allowed; `doorstep status` lists them");
             }
         }
     }
@@ -339,8 +342,8 @@ impl Daemon {
             let cut = self.registry.review(drain_timeout, |_, _| ReloadAction::Cut);
             warn!("drain_timeout has passed; cut {}", text::counted(cut, "connection"));
         }
-        self.logins.sessions.store_all().await;
-        self.summarise_strangers(true);
+        self.auth.sessions.store_all().await;
+        self.summarise_refused_peers(true);
         info!("stopped");
     }
 
@@ -350,7 +353,7 @@ impl Daemon {
         let (mut apps, mut shared_listeners): (Vec<_>, _) =
             (self.apps.iter().map(|app| report::app_status(app, &self.app_files)).collect(), Vec::new());
         for (status, app) in apps.iter_mut().zip(&self.apps) {
-            status.auth = self.logins.status(app);
+            status.auth = self.auth.status(app);
         }
         for (own, runtime) in self.settings.listeners.iter().zip(&self.served) {
             let (listener, tls) = (&runtime.listener, runtime.tls_status());
@@ -390,7 +393,7 @@ impl Daemon {
                 entries: self.allow_file.list.nets().len(),
                 problem: self.allow_file.problem().map(|fault| fault.to_string()),
             }),
-            logins: self.logins.accounts_status(),
+            logins: self.auth.accounts_status(),
             agent: None,
             metrics_listeners,
             log_lines_dropped: self.log.dropped_lines(),

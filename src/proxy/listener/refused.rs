@@ -28,7 +28,7 @@ pub fn note_shortage(listener: &Listener, peer: Peer, shortage: Shortage) {
 
 pub fn note_stranger(listener: &Listener, peer: Peer) {
     listener.stats().connections_refused.count(NOT_ALLOWED);
-    if listener.stats().note_stranger(peer) {
+    if listener.stats().record_refused_peer(peer) {
         let has_own_list = listener.app.settings.allow.is_some() && !listener.is_shared();
         let own = if has_own_list { format!("apps.{}.", listener.name()) } else { String::new() };
         warn!(app = listener.name(), %peer, "refused {peer}; if it is a node of the cluster, add it to `{own}allow`");

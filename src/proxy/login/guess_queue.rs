@@ -13,7 +13,7 @@ use super::waiting_room::{Ticket, WaitingRoom};
 use crate::policy::login::{Attempt, Grant};
 use crate::policy::refusal::Refusal;
 use crate::proxy::budget::{Budget, Cost};
-use crate::proxy::daemon::lane::Lane;
+use crate::proxy::daemon::blocking_pool::BlockingPool;
 
 const MAX_WAIT_FOR_HASHER: Duration = Duration::from_secs(30);
 
@@ -23,13 +23,13 @@ pub struct GuessQueue {
     /// A name with recent wrong guesses passes both queues, any other the second, and a known browser neither. Each
     /// queue lets one through at a time, so those who skip it wait for at most one of its hashes.
     queues: [Mutex<()>; 2],
-    hasher: Lane,
+    hasher: BlockingPool,
 }
 
 impl GuessQueue {
     pub fn new() -> Arc<Self> {
         let (limits, room, queues) = Default::default();
-        Arc::new(Self { limits, room, queues, hasher: Lane::new("passwords", 1) })
+        Arc::new(Self { limits, room, queues, hasher: BlockingPool::new("passwords", 1) })
     }
 
     /// `head` is what the request's head costs.

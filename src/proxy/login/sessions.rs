@@ -11,7 +11,7 @@ use tracing::warn;
 use super::state_file::StateFile;
 use crate::policy::admission::Admission;
 use crate::policy::login::{AccountFile, Now};
-use crate::proxy::daemon::lane::Lane;
+use crate::proxy::daemon::blocking_pool::BlockingPool;
 use crate::proxy::in_flight::Requests;
 use crate::sync::lock;
 use crate::text::Fault;
@@ -37,14 +37,21 @@ pub struct Sessions {
     requests: Mutex<Vec<Arc<Requests>>>,
     /// Locked for each write. It tells whether the state file may hold a session that has ended.
     is_stale: tokio::sync::Mutex<bool>,
-    writer: Lane,
+    writer: BlockingPool,
     problem: Mutex<Option<Fault>>,
 }
 
 impl Sessions {
     pub fn new(state: Option<StateFile>, problem: Option<Fault>) -> Arc<Self> {
         let (files, requests, is_stale) = Default::default();
-        Arc::new(Self { state, files, requests, is_stale, writer: Lane::new("sessions", 1), problem: problem.into() })
+        Arc::new(Self {
+            state,
+            files,
+            requests,
+            is_stale,
+            writer: BlockingPool::new("sessions", 1),
+            problem: problem.into(),
+        })
     }
 
     pub fn set_apps(self: &Arc<Self>, files: Vec<(Arc<AccountFile>, Duration)>, requests: Vec<Arc<Requests>>) {

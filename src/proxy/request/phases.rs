@@ -67,7 +67,7 @@ async fn run_phases(
         exchange.app = app.clone();
     }
     if !is_allowed {
-        app.stats.note_stranger(exchange.peer());
+        app.stats.record_refused_peer(exchange.peer());
         return Err(Refusal::PeerNotAllowed);
     }
 

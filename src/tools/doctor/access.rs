@@ -1,4 +1,4 @@
-//! The harmless requests that show whether a known app lets a stranger in, and how to read their answers.
+//! The harmless requests that show whether a known app lets an anonymous visitor in, and how to read their answers.
 
 use crate::tools::probe::{ProbeResponse, ResponseKind};
 

@@ -173,7 +173,7 @@ pub struct Probe {
     pub tls: Option<TlsProbe>,
     /// One for each public host. Empty unless the app speaks the HTTP that the settings say.
     pub host_probes: Vec<HostProbe>,
-    /// In `tcp` mode: how an app that speaks a known protocol met a stranger.
+    /// In `tcp` mode: how an app that speaks a known protocol responded to an anonymous client.
     pub handshake: Option<Access>,
 }
 
@@ -221,7 +221,7 @@ pub struct HostProbe {
     /// A path of a known app that only a logged-in user should get.
     pub private: Option<PathProbe>,
     /// The answer to a known app's test for an unfinished first-run set-up.
-    pub setup: Option<(ProbeResponse, Detour)>,
+    pub setup: Option<(ProbeResponse, Workaround)>,
 }
 
 impl HostProbe {
@@ -237,7 +237,7 @@ impl HostProbe {
 
 /// How a request had to differ from the proxy's for the app to take it.
 #[derive(Clone, Copy, Default)]
-pub struct Detour {
+pub struct Workaround {
     pub other_host: bool,
     pub is_bare: bool,
 }
@@ -258,12 +258,12 @@ impl PathProbe {
         [&self.bare, &self.other, &self.other_bare].into_iter().flatten().chain([&self.actual])
     }
 
-    /// The smallest change with which the app accepted the request. It is none if no change helped.
-    pub fn detour(&self) -> Detour {
+    /// The smallest change with which the app accepted the request. It is empty if no change helped.
+    pub fn workaround(&self) -> Workaround {
         let variants = [(&self.other, true, false), (&self.bare, false, true), (&self.other_bare, true, true)];
         let is_accepted = |response: &Option<ProbeResponse>| response.as_ref().is_some_and(ProbeResponse::is_accepted);
         let found = variants.into_iter().find(|(response, ..)| self.actual.is_rejection() && is_accepted(response));
-        found.map(|(_, other_host, is_bare)| Detour { other_host, is_bare }).unwrap_or_default()
+        found.map(|(_, other_host, is_bare)| Workaround { other_host, is_bare }).unwrap_or_default()
     }
 }
 

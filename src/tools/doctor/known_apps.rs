@@ -12,11 +12,11 @@ pub struct KnownApp {
     pub name: &'static str,
     /// The prefix of the app's process name, or all of it for an app that does not speak HTTP.
     program: &'static str,
-    is_author_of: fn(&ProbeResponse) -> bool,
+    matches_response: fn(&ProbeResponse) -> bool,
     pub login_test: LoginTest,
     /// How to tell that the first visitor would become the administrator.
     pub setup_test: Option<PathTest>,
-    /// The paths through which a stranger would use the app, or take it over.
+    /// The paths through which an anonymous visitor would use the app, or take it over.
     pub sensitive_paths: &'static [&'static str],
     pub bind: Advice,
     pub host: Advice,
@@ -40,7 +40,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Syncthing",
         program: "syncthing",
-        is_author_of: |response| {
+        matches_response: |response| {
             response.headers.contains_key("x-syncthing-version") || response.body.starts_with("Host check error")
         },
         login_test: LoginTest::PathWithToken(PathTest::api("/rest/system/ping"), "CSRF-Token-"),
@@ -57,7 +57,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Transmission",
         program: "transmission",
-        is_author_of: |response| response.headers.get("server").is_some_and(|server| server == "Transmission"),
+        matches_response: |response| response.headers.get("server").is_some_and(|server| server == "Transmission"),
         login_test: LoginTest::Path(PathTest { path: "/transmission/rpc", read: access::read_transmission_rpc }),
         setup_test: None,
         sensitive_paths: &["/transmission/rpc"],
@@ -72,7 +72,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Jupyter",
         program: "jupyter",
-        is_author_of: |response| is_titled(response, "Jupyter"),
+        matches_response: |response| is_titled(response, "Jupyter"),
         login_test: LoginTest::Path(PathTest::api("/api/status")),
         setup_test: None,
         sensitive_paths: &["/api", "/files", "/terminals"],
@@ -84,7 +84,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Hermes",
         program: "hermes",
-        is_author_of: |response| {
+        matches_response: |response| {
             is_titled(response, "Hermes Agent") || response.mentions("dashboard requests must use")
         },
         login_test: LoginTest::Secret("__hermes_session_token__=\""),
@@ -109,7 +109,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Home Assistant",
         program: "hass",
-        is_author_of: |response| is_titled(response, "Home Assistant"),
+        matches_response: |response| is_titled(response, "Home Assistant"),
         login_test: LoginTest::Path(PathTest {
             path: access::HOME_ASSISTANT_LOGINS,
             read: access::read_home_assistant_logins,
@@ -135,7 +135,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Grafana",
         program: "grafana",
-        is_author_of: |response| is_titled(response, "Grafana"),
+        matches_response: |response| is_titled(response, "Grafana"),
         login_test: LoginTest::DefaultPassword("admin/admin"),
         setup_test: None,
         sensitive_paths: &["/login", "/api"],
@@ -147,7 +147,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "OctoPrint",
         program: "octoprint",
-        is_author_of: |response| is_titled(response, "OctoPrint"),
+        matches_response: |response| is_titled(response, "OctoPrint"),
         login_test: LoginTest::Path(PathTest::api("/api/version")),
         setup_test: Some(PathTest::api("/api/setup/wizard")),
         sensitive_paths: &["/api", "/plugin/corewizard", "/plugin/backup", "/sockjs", "/downloads"],
@@ -162,7 +162,7 @@ static APPS: [KnownApp; 8] = [
     KnownApp {
         name: "Node-RED",
         program: "node-red",
-        is_author_of: |response| is_titled(response, "Node-RED"),
+        matches_response: |response| is_titled(response, "Node-RED"),
         login_test: LoginTest::Path(PathTest::api("/settings")),
         setup_test: None,
         sensitive_paths: &["/settings", "/flows", "/flow", "/nodes", "/context", "/inject", "/projects", "/comms"],
@@ -181,7 +181,7 @@ const fn service(name: &'static str, program: &'static str, service: Service, bi
     KnownApp {
         name,
         program,
-        is_author_of: |_| false,
+        matches_response: |_| false,
         login_test: LoginTest::Handshake(service),
         setup_test: None,
         sensitive_paths: &[],
@@ -231,7 +231,7 @@ static SERVICES: [KnownApp; 4] = [
 ];
 
 pub fn by_response(response: &ProbeResponse) -> Option<&'static KnownApp> {
-    APPS.iter().find(|app| (app.is_author_of)(response))
+    APPS.iter().find(|app| (app.matches_response)(response))
 }
 
 pub fn by_program(name: &str) -> Option<&'static KnownApp> {

@@ -7,7 +7,7 @@ use super::findings::Findings;
 use super::kind::RouteKind::{self, *};
 use super::kind::{has_https_url, needs_tcp};
 use crate::kube_objects::names::is_foreign_class;
-use crate::settings::cluster::{GivenBy, RIVALS};
+use crate::settings::cluster::{CONFLICTING_KEYS, GivenBy};
 use crate::settings::keys::*;
 use crate::settings::{AppSettings, ClusterSettings, KeySpec, Mode};
 
@@ -40,7 +40,7 @@ pub fn to_app(
         }
         cluster.switch_off(key);
     }
-    for [one, other] in RIVALS {
+    for [one, other] in CONFLICTING_KEYS {
         match cluster.given_by(one).zip(cluster.given_by(other)) {
             Some((first, second)) if first == second => {
                 findings.reject(format!("{} and {} exclude each other", one.name, other.name), "remove one of them");

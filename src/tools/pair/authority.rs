@@ -70,7 +70,7 @@ impl CertificateAuthority {
         Ok(Self { credentials, issuer })
     }
 
-    /// Each certificate has one purpose, so the Pi's cannot pose as Traefik's. None outlasts the CA.
+    /// Each certificate has one purpose, so the Pi's cannot pose as Traefik's. None expires after the CA.
     pub fn issue(
         &self,
         name: &str,

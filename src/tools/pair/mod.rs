@@ -50,7 +50,10 @@ pub fn write(
     if action == PairAction::Renew && matches!(out.join("ca.key").try_exists(), Ok(false)) {
         folder::check_finished(out)?;
         let what = format!("{} holds no ca.key to renew with", out.display());
-        return Err(Fault::new(what, "name the folder that `doorstep pair` wrote, or leave out --renew to start anew"));
+        return Err(Fault::new(
+            what,
+            "name the folder that `doorstep pair` wrote, or leave out --renew to make a new CA",
+        ));
     }
     let folder = Folder::open(out, 0o700)?;
     let authority = match action {

@@ -43,7 +43,7 @@ impl Access {
 }
 
 /// A warning, if every user can read the hashes, or if root has written a file that the service cannot read.
-pub(super) fn concern(path: &Path) -> Option<Fault> {
+pub(super) fn warning(path: &Path) -> Option<Fault> {
     let (file, quoted) = (fs::metadata(path).ok()?, shell_path(path));
     let group = service_id("/etc/group");
     let remedy = match group {

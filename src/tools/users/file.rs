@@ -57,7 +57,7 @@ pub(super) fn change(kind: Kind, path: &Path, name: &str, hash: Option<&str>) ->
     replace(&target, &new, access.map_err(unwritable)?).map_err(unwritable)?;
     let _ = folder.sync_all();
     let warnings = login_file::fault(&entries::parse(kind, &text::decode_lossy(&new)), path);
-    let warnings = warnings.into_iter().chain(access::concern(&target));
+    let warnings = warnings.into_iter().chain(access::warning(&target));
     Ok(Changed { existed, warnings: warnings.collect() })
 }
 

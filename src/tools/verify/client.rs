@@ -21,7 +21,7 @@ use crate::tls::Validity;
 use crate::tls::client::{HandshakeError, server_name};
 
 /// For connecting, and again for the TLS handshake.
-const STEP_TIME: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ADDRESSES: usize = 4;
 
 /// Connects to the first address that accepts, with TLS if the site is `https`.
@@ -32,7 +32,8 @@ pub async fn connect(
 ) -> Result<(Stream, Ends), Unreached> {
     let mut failures = Vec::new();
     for &remote in addresses.iter().take(MAX_ADDRESSES) {
-        let connected = timeout(STEP_TIME, TcpStream::connect(remote)).await.unwrap_or_else(|late| Err(late.into()));
+        let connected =
+            timeout(CONNECT_TIMEOUT, TcpStream::connect(remote)).await.unwrap_or_else(|late| Err(late.into()));
         match connected.and_then(|socket| Ok((socket.local_addr()?, socket))) {
             Ok((local, socket)) => {
                 let mut stream = Stream::tcp(socket);
@@ -51,8 +52,8 @@ pub async fn connect(
 async fn secure(socket: Stream, site: &Site, tls: Option<&Arc<ClientConfig>>) -> Result<Stream, HandshakeError> {
     let name = server_name(&site.name).map_err(|fault| HandshakeError::Other(fault.what))?;
     let tls = tls.ok_or_else(|| HandshakeError::Other("no CA is trusted".into()))?;
-    let stream = timeout(STEP_TIME, TlsConnector::from(tls.clone()).connect(name, socket)).await;
-    let stream = stream.map_err(|_| HandshakeError::Other("it gave no answer in time".into()))?;
+    let stream = timeout(CONNECT_TIMEOUT, TlsConnector::from(tls.clone()).connect(name, socket)).await;
+    let stream = stream.map_err(|_| HandshakeError::Other("it timed out".into()))?;
     stream.map(Stream::tls).map_err(|error| HandshakeError::from(&error))
 }
 

@@ -71,22 +71,22 @@ impl Requests {
 
 pub struct Attempt {
     pub response: ProbeResponse,
-    pub sighting: Sighting,
+    pub observation: Observation,
     /// The response has the mark, as only one from this Pi can.
     pub has_mark: bool,
 }
 
-pub enum Sighting {
+pub enum Observation {
     Arrived(Arrival),
     /// The mark did not reach the proxy, whose counts changed in this way meanwhile.
     Missed(Change),
-    /// There was no proxy here to look out for the request.
+    /// No proxy runs on this machine to observe the request.
     Unobserved,
 }
 
 impl Attempt {
     pub fn arrival(&self) -> Option<&Arrival> {
-        if let Sighting::Arrived(arrival) = &self.sighting { Some(arrival) } else { None }
+        if let Observation::Arrived(arrival) = &self.observation { Some(arrival) } else { None }
     }
 
     pub fn answer(&self) -> Option<&Answer> {
@@ -104,7 +104,7 @@ impl Attempt {
     }
 
     /// Whether the visitor was asked to log in, was refused, or was sent elsewhere.
-    pub fn is_turned_away(&self) -> bool {
+    pub fn is_refused_or_redirected(&self) -> bool {
         matches!(self.status(), Some(300..=399 | 401 | 403))
     }
 }

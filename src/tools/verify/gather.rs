@@ -12,7 +12,7 @@ use tokio_rustls::rustls::ClientConfig;
 
 use super::client::{self, Get};
 use super::credential::Credential;
-use super::facts::{Attempt, Change, Lookup, Reached, Requests, Sighting, Traffic, Visit};
+use super::facts::{Attempt, Change, Lookup, Observation, Reached, Requests, Traffic, Visit};
 use super::proxy::Proxy;
 use crate::control::mark::{Arrival, LIFETIME};
 use crate::policy::fields::VERIFY_MARK;
@@ -23,11 +23,11 @@ use crate::sys::resolver::{self, LookupError};
 use crate::tools::manifests::{object_name, standby};
 use crate::tools::probe;
 
-const LOOKUP_TIME: Duration = Duration::from_secs(15);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a response may take, beyond the app's `connect_timeout`.
-const RESPONSE_TIME: Duration = Duration::from_secs(10);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long Traefik may take to open a `tcp` app's connection to this Pi.
-const TUNNEL_TIME: Duration = Duration::from_secs(4);
+const TUNNEL_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_REDIRECTS: usize = 4;
 const REPEATS: usize = 2;
 
@@ -115,18 +115,18 @@ async fn look_up(site: Option<&Site>, via: Option<Via>) -> Lookup {
     if let Some(via) = via {
         return Lookup::Via(SocketAddr::new(via.ip, via.port.unwrap_or(port)));
     }
-    match timeout(LOOKUP_TIME, resolver::resolve(name, port)).await {
+    match timeout(LOOKUP_TIMEOUT, resolver::resolve(name, port)).await {
         Ok(Ok(addresses)) => Lookup::Found(addresses),
         Ok(Err(LookupError::Unresolved(why))) => Lookup::Failed(why),
         Ok(Err(LookupError::Shortage(why))) => Lookup::Failed(why.into()),
-        Err(_) => Lookup::Failed("no answer in time".into()),
+        Err(_) => Lookup::Failed("timed out".into()),
     }
 }
 
 /// Holds the connection open, and sends nothing, until the proxy has counted a connection.
 async fn await_tunnel(app: &AppSettings, proxy: &mut Proxy<'_>, _open: Stream) -> Result<Change, String> {
     const PAUSE: Duration = Duration::from_millis(400);
-    let deadline = Instant::now() + TUNNEL_TIME;
+    let deadline = Instant::now() + TUNNEL_TIMEOUT;
     loop {
         sleep(PAUSE).await;
         let change = proxy.change(&app.name)?;
@@ -152,7 +152,8 @@ impl Visitor<'_, '_> {
         let target = first_target(self.app, self.site);
         let anonymous = self.get(&target, None).await?;
         let redirected = self.follow_redirects(&anonymous).await?;
-        let credential = self.options.credential.for_site(self.app, self.site).filter(|_| anonymous.is_turned_away());
+        let credential =
+            self.options.credential.for_site(self.app, self.site).filter(|_| anonymous.is_refused_or_redirected());
         let with_credential = match credential {
             Some(_) => Some(self.get(&target, credential).await?),
             None => None,
@@ -211,17 +212,18 @@ impl Visitor<'_, '_> {
         };
         let mark = self.proxy.as_ref().map(|proxy| proxy.mark()).transpose()?;
         let request = Get { site: self.site, target, mark: mark.as_deref(), service, credential }.request();
-        let deadline = Instant::now() + self.app.timeouts.connect.saturating_add(RESPONSE_TIME).min(LIFETIME * 2 / 3);
+        let deadline =
+            Instant::now() + self.app.timeouts.connect.saturating_add(RESPONSE_TIMEOUT).min(LIFETIME * 2 / 3);
         let response = probe::get(async { stream }, false, target, request, deadline).await;
         let Some((proxy, mark)) = self.proxy.as_mut().zip(mark) else {
-            return Ok(Attempt { response, sighting: Sighting::Unobserved, has_mark: false });
+            return Ok(Attempt { response, observation: Observation::Unobserved, has_mark: false });
         };
-        let sighting = match proxy.arrivals(&mark)?.into_iter().rfind(|it| is_the_visit(it, self.app, self.site)) {
-            Some(arrival) => Sighting::Arrived(arrival),
-            None => Sighting::Missed(proxy.change(&self.app.name)?),
+        let observation = match proxy.arrivals(&mark)?.into_iter().rfind(|it| is_the_visit(it, self.app, self.site)) {
+            Some(arrival) => Observation::Arrived(arrival),
+            None => Observation::Missed(proxy.change(&self.app.name)?),
         };
         let has_mark = response.headers.get(&VERIFY_MARK).is_some_and(|returned| *returned == *mark);
-        Ok(Attempt { response, sighting, has_mark })
+        Ok(Attempt { response, observation, has_mark })
     }
 }
 

@@ -15,8 +15,7 @@ use std::time::SystemTime;
 
 pub use credential::Credential;
 pub use gather::{Options, Via};
-pub use report::Report;
-pub use report::{Line, Link};
+pub use report::{Line, Link, Report};
 
 use self::judge::Case;
 use self::proxy::Proxy;

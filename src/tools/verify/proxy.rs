@@ -33,7 +33,8 @@ impl<'a> Proxy<'a> {
 
     pub fn arrivals(&self, mark: &str) -> Result<Vec<Arrival>, String> {
         let arrivals = control::arrivals(self.socket, mark).map_err(|error| self.lost(&error))?;
-        arrivals.ok_or_else(|| "the proxy forgot the request's mark, as it does when it restarts; try again".into())
+        arrivals
+            .ok_or_else(|| "the proxy no longer knows the test request, perhaps because it restarted; try again".into())
     }
 
     /// What has happened on this app's listeners since the latest report.

@@ -16,7 +16,7 @@ pub struct Report {
     pub proven: bool,
     /// The status that an anonymous visitor got.
     pub status: Option<u16>,
-    pub stopped_by: Option<Gate>,
+    pub stopped_by: Option<StoppedBy>,
     pub peer: Option<IpAddr>,
     pub client: Option<IpAddr>,
     pub hop: Option<Hop>,
@@ -27,7 +27,7 @@ pub struct Report {
 /// Who stopped an anonymous visitor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Gate {
+pub enum StoppedBy {
     /// Traefik, or whatever else answered in front of this Pi.
     Front,
     Doorstep,

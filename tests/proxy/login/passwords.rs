@@ -187,7 +187,7 @@ async fn status_and_the_metrics_count_the_login() {
     rig.seen(&[("cookie", &cookie)]).await;
     rig.get("/", &[]).await;
     let page = rig.proxy.cli(&["status"]).await.out;
-    assert!(page.contains("users, 2 in force") && page.contains("cookie: 1, password: 1"), "{page}");
+    assert!(page.contains("users, 2 in effect") && page.contains("cookie: 1, password: 1"), "{page}");
     let text = ask(&mut connect(NODE, metrics).await, "GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n").await;
     for line in [
         r#"doorstep_auth_admitted_total{app="web",by="cookie"} 1"#,

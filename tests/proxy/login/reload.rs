@@ -63,8 +63,8 @@ async fn a_reload_says_what_has_lost_its_login() {
     let removed = said(&format!("{FILES}\n{SITE}"), SITE).await;
     assert!(removed.contains("warning: `web` no longer asks for a login"), "{removed}");
     let moved = said("org/admin", "org/adm").await;
-    assert!(moved.contains("app.example.org/admin falls from `admin` to `web`, which asks for no login"), "{moved}");
+    assert!(moved.contains("app.example.org/admin moves from `admin` to `web`, which asks for no login"), "{moved}");
     let gone = said(&guarded_path.replace("org/admin", "org/adm"), "").await;
-    assert!(gone.contains("app.example.org/adm falls from `admin` to `web`"), "{gone}");
+    assert!(gone.contains("app.example.org/adm moves from `admin` to `web`"), "{gone}");
     rig.proxy.await_log("`web` no longer asks for a login").await;
 }

@@ -20,7 +20,7 @@ fn keys_that_would_mislead_are_errors() {
         (format!("{USERS}\nauth.open_upgrades = '/'"), "would open the whole app"),
         ("auth.open_upgrades = '/live'".to_owned(), "has no login"),
         (format!("{USERS}\nauth.copy_headers = 'X-A'"), "nothing without auth.forward"),
-        (format!("{FORWARD}\nauth.copy_headers = 'X-Real-IP'"), "the proxy itself decides"),
+        (format!("{FORWARD}\nauth.copy_headers = 'X-Real-IP'"), "the proxy itself controls"),
         (format!("{USERS}\nauth.open_paths = '/hook/*'"), "not a plain path"),
         (format!("{USERS}\nauth.open_paths = '/hook/..'"), "not a plain path"),
         (format!("{USERS}\n{FORWARD}"), "cannot both"),

@@ -77,8 +77,9 @@ pub fn shared_secrets(snapshot: &Snapshot, out: &mut CheckResults) {
         }
         let shares = keys.iter().map(|(manager, keys)| format!("{manager} writes {}", some_of(&Vec::from_iter(keys))));
         let shares = shares.collect::<Vec<_>>().join("; ");
-        out.report(secret.object.clone(), format!("Its keys have several managers: {shares}."))
-            .advise("Give each manager a Secret of its own, or see that each one patches its keys and never replaces.");
+        out.report(secret.object.clone(), format!("Its keys have several managers: {shares}.")).advise(
+            "Give each manager a Secret of its own, or make sure that each one patches its keys and never replaces.",
+        );
     }
 }
 

@@ -24,9 +24,9 @@ pub fn same_host_and_path(snapshot: &Snapshot, out: &mut CheckResults) {
         }
     }
     let mut reported = BTreeSet::new();
-    for ((host, (path, _), ..), rivals) in by_place {
-        for (index, later) in rivals.iter().enumerate() {
-            let Some(earlier) = rivals[..index].iter().find(|earlier| compete(earlier, later)) else { continue };
+    for ((host, (path, _), ..), competing) in by_place {
+        for (index, later) in competing.iter().enumerate() {
+            let Some(earlier) = competing[..index].iter().find(|earlier| compete(earlier, later)) else { continue };
             let mut pair = [*earlier, *later];
             // The one with fewer guards is the one to look at, unless it is in another namespace.
             pair.sort_by_key(|route| (!snapshot.is_in_scope(route.object.namespace), middlewares(route).count()));

@@ -18,7 +18,7 @@ pub fn orphans(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
                 .advise("To keep it, put it back in Git, or take Flux's labels off:")
                 .run([kubectl.on("label", &live.object, &[&labels[0], &labels[1]])]);
         } else if let Some(loss) = snapshot.guarding.get(&live.object) {
-            finding.advise(format!("Put it back in Git, or see to this before you delete it: {loss}."));
+            finding.advise(format!("Put it back in Git, or fix this before you delete it: {loss}."));
         } else {
             finding.advise("Put it back in Git, or delete it:").run([kubectl.delete(&live.object)]);
         }

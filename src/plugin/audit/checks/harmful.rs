@@ -17,14 +17,14 @@ use crate::plugin::object::{Meta, ObjectRef, TRANSPORT, find, string};
 const REFERENCES: [&str; 4] = ["routes.services", "weighted.services", "failover.service", "failover.fallback"];
 
 /// The object, what is wrong, and the remedy.
-type Harms = BTreeSet<(ObjectRef, String, String)>;
+type Problems = BTreeSet<(ObjectRef, String, String)>;
 
 pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     let (Some(live), Some(services)) = (out.read_routes(snapshot), out.read(&snapshot.services)) else { return };
     let to_pis = views(services).filter(|service| service.meta.label(PRODUCT_LABEL) == Some("doorstep"));
     let to_pis: HashMap<_, _> = to_pis.map(|service| (service.key(), service)).collect();
-    let mut harms = Harms::new();
-    live.objects.iter().for_each(|object| on_services(object, &to_pis, &mut harms));
+    let mut problems = Problems::new();
+    live.objects.iter().for_each(|object| on_services(object, &to_pis, &mut problems));
 
     let routes = exposure::routes(&live.objects, "");
     let ours: Vec<_> = routes.iter().filter(|route| is_ours(snapshot, route)).collect();
@@ -32,7 +32,7 @@ pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     let shielding = live.guarding(&ours.iter().filter(has_middleware).map(|it| reference(it.object.value)).collect());
     for route in ours {
         let object = reference(route.object.value);
-        let mut add = |problem: String, remedy: String| _ = harms.insert((object.clone(), problem, remedy));
+        let mut add = |problem: String, remedy: String| _ = problems.insert((object.clone(), problem, remedy));
         let is_h2c = route.backend.is_some_and(|to| to.scheme == Some("h2c"));
         // Only the rules for an h2c app have conditions.
         let uses_http2 = is_h2c || !route.rule.other_matchers().is_empty();
@@ -51,23 +51,23 @@ pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
                     format!("{} dials h2c without a time-out, so visitors wait long for a dead Pi.", traefik.object);
                 add(problem, "Upgrade Traefik past 3.7.5, or use TLS to the Pi.".into());
             }
-            if let Some(rival) = tls_router_beside(route, &routes, traefik) {
+            if let Some(other_route) = tls_router_beside(route, &routes, traefik) {
                 let problem = format!(
                     "{} puts TLS on its entry point, so Traefik waits for the client's first bytes, and an app that speaks \
                      first hangs.",
-                    rival.object
+                    other_route.object
                 );
                 add(problem, "Give that route entryPoints of its own, or set asDefault on web and websecure.".into());
             }
         }
     }
-    for (object, problem, remedy) in harms {
+    for (object, problem, remedy) in problems {
         out.report(object, problem).advise(remedy);
     }
 }
 
 /// The settings with which an IngressRoute or a TraefikService names a Service to a Pi.
-fn on_services(object: &Value, to_pis: &HashMap<ServiceKey, ServiceView>, harms: &mut Harms) {
+fn on_services(object: &Value, to_pis: &HashMap<ServiceKey, ServiceView>, problems: &mut Problems) {
     let (spec, home) = (&object["spec"], string(&object["metadata"]["namespace"]));
     for (path, target) in REFERENCES.iter().flat_map(|path| find(spec, path).into_iter().map(move |it| (*path, it))) {
         let Some(service) = to_pis.get(&(target["namespace"].as_str().unwrap_or(home), string(&target["name"]))) else {
@@ -97,7 +97,7 @@ fn on_services(object: &Value, to_pis: &HashMap<ServiceKey, ServiceView>, harms:
             ),
         ];
         let found = cases.into_iter().filter(|case| case.0);
-        harms.extend(found.map(|(_, problem, remedy)| (reference(object), problem.into(), remedy.into())));
+        problems.extend(found.map(|(_, problem, remedy)| (reference(object), problem.into(), remedy.into())));
     }
 }
 
@@ -107,13 +107,13 @@ fn tls_router_beside<'a>(route: &Route, all: &'a [Route<'a>], traefik: &TraefikI
         [] => traefik.is_default_entry_point(name),
         _ => other.entry_points.contains(name),
     };
-    let is_rival = |other: &&Route| {
+    let conflicts = |other: &&Route| {
         other.tls == VisitorTls::On
             && other.object.kind.starts_with("Ingress")
             && reads(traefik, other)
             && route.entry_points.iter().any(|name| is_on(other, name))
     };
-    (route.is_tcp() && route.tls == VisitorTls::Off).then(|| all.iter().find(is_rival))?
+    (route.is_tcp() && route.tls == VisitorTls::Off).then(|| all.iter().find(conflicts))?
 }
 
 pub fn outdated_transports(snapshot: &Snapshot, out: &mut CheckResults) {

@@ -90,7 +90,7 @@ pub fn pending(snapshot: &Snapshot, kubectl: &Kubectl, out: &mut CheckResults) {
     for service in load_balancers(snapshot, out).into_iter().filter(|service| !service.has_address) {
         let finding = out.report(service.object(), "It has not been given an address.".into());
         finding.advise(format!(
-            "See that a load balancer controller runs and has addresses left. `{}` shows its events.",
+            "Check that a load balancer controller runs and has addresses left. `{}` shows its events.",
             kubectl.on("describe", &service.object(), &[]),
         ));
         if let Some(id) = service.meta.annotation(OPENSTACK_ID) {

@@ -12,7 +12,7 @@ use crate::plugin::live_routes::reference;
 use crate::plugin::object::{Meta, Object, find};
 
 /// What is wrong, and the remedy.
-type Lack = (String, String);
+type Misconfiguration = (String, String);
 
 pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
     let (Some(live), Some(services)) = (out.read_routes(snapshot), out.read(&snapshot.services)) else { return };
@@ -30,7 +30,7 @@ pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
         let Some(traefiks) = visible_traefiks(snapshot, out) else { continue };
         let is_external = route.backend.is_some_and(|to| by_name.contains(&(to.namespace, to.name)));
         // Of several Traefiks, one that has everything is enough.
-        let of_each = traefiks.iter().map(|traefik| lacks_of(traefik, route, is_external));
+        let of_each = traefiks.iter().map(|traefik| misconfigurations(traefik, route, is_external));
         let nearest = traefiks.iter().zip(of_each).min_by_key(|(it, lacks)| (!reads(it, route), lacks.len()));
         lacks.extend(nearest.into_iter().flat_map(|(_, lacks)| lacks).map(|lack| (object.clone(), lack)));
     }
@@ -68,14 +68,14 @@ fn other_controller<'a>(route: &Route, classes: &'a [Object]) -> Option<&'a str>
     classes.iter().find(is_chosen)?.spec["controller"].as_str().filter(|controller| !controller.contains("traefik"))
 }
 
-fn ignored_annotations(route: &Route, controller: &str) -> Option<Lack> {
+fn ignored_annotations(route: &Route, controller: &str) -> Option<Misconfiguration> {
     let lost = route.guards.first().map(|guard| guard.label.as_str());
     let lost = lost.or((route.backend?.scheme == Some("https")).then_some("TLS to the Pi"))?;
     let remedy = "Name Traefik's class in cluster.ingress_class, and apply the manifests again.";
     Some((format!("Its class belongs to {controller}, which ignores {lost}."), remedy.into()))
 }
 
-fn lacks_of(traefik: &TraefikInstance, route: &Route, is_external: bool) -> Vec<Lack> {
+fn misconfigurations(traefik: &TraefikInstance, route: &Route, is_external: bool) -> Vec<Misconfiguration> {
     let (name, provider) = (&traefik.object, provider_of(route.object.kind));
     if traefik.is_older_than([3, 1, 0]) {
         return vec![(format!("{name} is older than 3.1, and reads no EndpointSlices."), "Upgrade Traefik.".into())];

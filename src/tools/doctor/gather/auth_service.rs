@@ -13,15 +13,15 @@ use crate::settings::{AppSettings, ForwardAuth};
 use crate::tools::doctor::facts::{ServiceAnswer, ServiceProbe};
 
 /// The timeout for all questions about one app together.
-const TIME_LIMIT: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The service may have other rules for each host.
 pub async fn each_host(app: &AppSettings) -> Vec<ServiceProbe> {
     let Some(service) = app.auth.as_ref().and_then(|auth| auth.forward.as_ref()) else { return Vec::new() };
-    let (deadline, mut probes) = (Instant::now() + TIME_LIMIT, Vec::new());
+    let (deadline, mut probes) = (Instant::now() + TIMEOUT, Vec::new());
     for site in host_probe::rules(app).public_urls {
         let answer = timeout_at(deadline.min(Instant::now() + service.timeout), ask(app, service, &site)).await;
-        probes.push(ServiceProbe { site, answer: answer.unwrap_or(Err("no answer in time".into())) });
+        probes.push(ServiceProbe { site, answer: answer.unwrap_or(Err("timed out".into())) });
     }
     probes
 }

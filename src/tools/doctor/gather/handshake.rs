@@ -17,13 +17,13 @@ use crate::tools::doctor::known_apps;
 use crate::tools::probe::excerpt;
 
 /// An app that left a GET unanswered is most likely none of the three, and should not hold up the report again.
-const WAIT_IF_SILENT: Duration = Duration::from_secs(1);
+const SILENT_APP_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REPLY: u64 = 16 << 10;
 
-/// Finds what an app in `tcp` mode speaks, and whether it lets a stranger in.
+/// Finds what an app in `tcp` mode speaks, and whether it lets an anonymous visitor in.
 pub async fn probe_tcp_app(app: &AppSettings, probe: &mut Probe) {
     let mut found = match probe.known.map(|known| &known.login_test) {
-        // A known program is spared the GET, which it would log as an error.
+        // A known program is not sent the GET, which it would log as an error.
         Some(LoginTest::Handshake(service)) => attempt(app, *service, PROBE_TIMEOUT).await,
         _ => None,
     };
@@ -33,7 +33,7 @@ pub async fn probe_tcp_app(app: &AppSettings, probe: &mut Probe) {
             Protocol::Other(error) if error.starts_with('-') => attempt(app, Service::Redis, PROBE_TIMEOUT).await,
             Protocol::Other(error) if error.starts_with('E') => attempt(app, Service::Postgres, PROBE_TIMEOUT).await,
             Protocol::Closes => attempt_each(app, PROBE_TIMEOUT).await,
-            Protocol::Silent => attempt_each(app, WAIT_IF_SILENT).await,
+            Protocol::Silent => attempt_each(app, SILENT_APP_TIMEOUT).await,
             _ => None,
         };
     }
@@ -114,8 +114,8 @@ enum Admission {
 async fn postgres(app: &AppSettings) -> Option<Access> {
     Some(match postgres_session(app, "database\0postgres\0").await? {
         Admission::Superuser => Access::Open("makes a caller its superuser, with no password".into()),
-        Admission::Trusted => Access::Open("takes a caller's word for who it is, with no password".into()),
-        Admission::Refused(why) => Access::Unclear(format!("turns the user postgres away (\"{why}\")")),
+        Admission::Trusted => Access::Open("lets a caller log in as any user, with no password".into()),
+        Admission::Refused(why) => Access::Unclear(format!("rejects the user postgres (\"{why}\")")),
         // Replication has its own lines in pg_hba.conf, which initdb also sets to `trust`.
         Admission::AskedForPassword => match postgres_session(app, "replication\0true\0").await {
             Some(Admission::Superuser | Admission::Trusted) => {

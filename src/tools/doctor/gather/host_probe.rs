@@ -11,12 +11,12 @@ use crate::policy::host::Site;
 use crate::policy::sites::Sites;
 use crate::settings::{AppSettings, Settings};
 use crate::tools::doctor::access::{Access, LoginTest};
-use crate::tools::doctor::facts::{Detour, HostProbe, PathProbe};
+use crate::tools::doctor::facts::{HostProbe, PathProbe, Workaround};
 use crate::tools::doctor::known_apps::{self, KnownApp};
 use crate::tools::probe::ProbeResponse;
 
 /// The timeout for all requests to one app together.
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Which app the proxy gives each path of this app's hosts. `None` if the app gets every request on its listener.
 pub fn routes(settings: &Settings, app: &AppSettings) -> Option<Sites> {
@@ -44,7 +44,7 @@ pub async fn each_host(
     known: &mut Option<&'static KnownApp>,
 ) -> Vec<HostProbe> {
     let rules = rules(app);
-    let deadline = Instant::now() + TIME_LIMIT;
+    let deadline = Instant::now() + TIMEOUT;
     let mut host_probes = Vec::new();
     for site in &rules.public_urls {
         let visit = Visit { app, site, routes, rules: &rules, headers: &HeaderMap::new(), is_bare: false, deadline };
@@ -82,12 +82,13 @@ pub async fn each_host(
 
 async fn probe_known_app(visit: Visit<'_>, known: &KnownApp, host_probe: &mut HostProbe) {
     if let Some(test) = &known.setup_test {
-        // An open set-up is reported even while the app rejects the proxy's requests, since the remedy for that opens it.
-        let detour @ Detour { other_host, is_bare } = host_probe.front.detour();
+        // An open set-up is reported even while the app rejects the proxy's requests, since the remedy for that opens
+        // it.
+        let workaround @ Workaround { other_host, is_bare } = host_probe.front.workaround();
         let rules = if other_host { &with_other_host(visit) } else { visit.rules };
         let response = Visit { rules, is_bare, ..visit }.follow(&host_probe.within(test.path)).await;
         let is_open = matches!(test.access(&response), Some(Access::Open(_)));
-        host_probe.setup = Some((response, detour));
+        host_probe.setup = Some((response, workaround));
         if is_open {
             return;
         }

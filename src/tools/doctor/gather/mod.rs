@@ -34,11 +34,11 @@ use crate::sys::interfaces::{Interfaces, is_own};
 use crate::tls::{self, ClientAuth, Identity, TlsFiles, Validity};
 
 /// More at once could use up our descriptors in the middle of a probe, which would look like a broken app.
-static APPS_AT_ONCE: Semaphore = Semaphore::const_new(16);
+static CONCURRENT_PROBES: Semaphore = Semaphore::const_new(16);
 
 pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> io::Result<(Machine, Vec<AppFacts>)> {
     let interfaces = Interfaces::read().map_err(|error| format!("cannot list the network interfaces: {error}"));
-    let read_list = |path| allow_file::read(path).map(Arc::new).map_err(allow_file::Unusable::into_fault);
+    let read_list = |path| allow_file::read(path).map(Arc::new).map_err(allow_file::AllowFileError::into_fault);
     let mut machine = Machine {
         now: SystemTime::now(),
         settings_changed: settings.file.as_ref().and_then(|file| fs::metadata(file).ok()?.modified().ok()),
@@ -62,7 +62,7 @@ pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> i
         let known = holders.filter_map(|holder| known_apps::by_program(&holder.name)).next();
         let (routes, app) = (host_probe::routes(settings, app), app.clone());
         runtime.spawn(async move {
-            let _turn = APPS_AT_ONCE.acquire().await;
+            let _turn = CONCURRENT_PROBES.acquire().await;
             let probe = Probe { known, ..Probe::default() };
             tokio::join!(reach(&app, routes, probe, may_probe_tcp), auth_service::each_host(&app))
         })
@@ -85,7 +85,7 @@ pub fn all(settings: &Settings, socket: Option<&Path>, may_probe_tcp: bool) -> i
             login_files: [Kind::User, Kind::Token].into_iter().filter_map(|kind| login_facts(app, kind)).collect(),
         });
     }
-    // A name look-up that hangs must not hold up the report.
+    // A name look-up that hangs must not delay the report.
     runtime.shutdown_background();
     Ok((machine, apps))
 }
@@ -113,7 +113,7 @@ async fn reach(app: &AppSettings, routes: Option<Sites>, mut probe: Probe, may_p
         Ok(Err(failure)) if failure.cause == Cause::Overloaded => return Reachability::Untried(failure.detail),
         Ok(Err(_)) if is_forbidden(&app.upstream.target) => return Reachability::Forbidden,
         Ok(Err(failure)) => return Reachability::Down(failure.detail),
-        Err(_) => return Reachability::Down("no answer in time".into()),
+        Err(_) => return Reachability::Down("timed out".into()),
     };
     if matches!(app.upstream.target, Target::Unix(_)) {
         probe.process = processes::behind(&stream);

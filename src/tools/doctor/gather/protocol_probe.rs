@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::request::{PROBE_TIMEOUT, VISITOR, app_tls, connect, patience};
+use super::request::{PROBE_TIMEOUT, VISITOR, app_tls, connect, response_timeout};
 use crate::proxy::proxy_header::{self, Ends};
 use crate::proxy::stream::Stream;
 use crate::proxy::upstream::{AppTls, Cause, Failure, NO_HANDSHAKE, connector};
@@ -16,8 +16,8 @@ use crate::tls::client::{ServerTrust, server_name};
 use crate::tools::doctor::facts::{Handshake, HostProbe, Protocol, TlsProbe};
 use crate::tools::probe::{ProbeResponse, ResponseKind, excerpt};
 
-const WAIT_FOR_GREETING: Duration = Duration::from_millis(500);
-const WAIT_FOR_REPLY: Duration = Duration::from_secs(3);
+const GREETING_TIMEOUT: Duration = Duration::from_millis(500);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// This request has no Host header, because Redis logs one as an attack.
 const GET: &[u8] = b"GET / HTTP/1.0\r\n\r\n";
@@ -45,21 +45,21 @@ pub async fn of_http_app(app: &AppSettings, host_probes: &[HostProbe]) -> Protoc
 /// [`Protocol::Tls`] if the proxy would not get past the handshake.
 async fn within_tls(app: &AppSettings) -> Protocol {
     match timeout(PROBE_TIMEOUT, connect(app)).await {
-        Ok(Some(stream)) => exchange(async { Some(stream) }, GET, WAIT_FOR_REPLY).await,
+        Ok(Some(stream)) => exchange(async { Some(stream) }, GET, REPLY_TIMEOUT).await,
         _ => Protocol::Tls,
     }
 }
 
 async fn answers_in_tls(app: &AppSettings) -> bool {
-    send_probe(app, TLS_HELLO, WAIT_FOR_REPLY).await == Protocol::Tls
+    send_probe(app, TLS_HELLO, REPLY_TIMEOUT).await == Protocol::Tls
 }
 
 /// What the app speaks on a bare connection.
 async fn without_tls(app: &AppSettings) -> Protocol {
-    let received = send_probe(app, GET, WAIT_FOR_REPLY).await;
+    let received = send_probe(app, GET, REPLY_TIMEOUT).await;
     if matches!(received, Protocol::Closes | Protocol::Silent) {
         for (hello, protocol) in [(TLS_HELLO, Protocol::Tls), (HTTP2_HELLO, Protocol::Http2)] {
-            if send_probe(app, hello, WAIT_FOR_REPLY).await == protocol {
+            if send_probe(app, hello, REPLY_TIMEOUT).await == protocol {
                 return protocol;
             }
         }
@@ -69,8 +69,8 @@ async fn without_tls(app: &AppSettings) -> Protocol {
 
 /// Waits for a greeting first, and sends a GET only if none comes.
 pub async fn of_tcp_app(app: &AppSettings) -> Protocol {
-    match send_probe(app, b"", WAIT_FOR_GREETING).await {
-        Protocol::Silent => send_probe(app, GET, WAIT_FOR_REPLY).await,
+    match send_probe(app, b"", GREETING_TIMEOUT).await {
+        Protocol::Silent => send_probe(app, GET, REPLY_TIMEOUT).await,
         greeting => greeting,
     }
 }
@@ -86,7 +86,7 @@ fn names_tls(text: &str) -> bool {
 }
 
 async fn send_probe(app: &AppSettings, payload: &[u8], limit: Duration) -> Protocol {
-    let limit = patience(app, limit);
+    let limit = response_timeout(app, limit);
     exchange(async { connector::once(app).await.ok() }, &[&proxy_header(app), payload].concat(), limit).await
 }
 

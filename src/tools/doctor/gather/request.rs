@@ -34,7 +34,7 @@ pub const OWN_APP: usize = 0;
 const MAX_REDIRECTS: usize = 4;
 
 /// How long to wait for an answer: `usual`, unless the proxy would give up sooner.
-pub fn patience(app: &AppSettings, usual: Duration) -> Duration {
+pub fn response_timeout(app: &AppSettings, usual: Duration) -> Duration {
     app.timeouts.response.map_or(usual, |limit| limit.min(usual))
 }
 
@@ -73,7 +73,7 @@ impl Visit<'_> {
         let (mut target, mut redirects) = (path.to_owned(), 0);
         loop {
             let request = target.parse().ok().and_then(|target| self.request(target));
-            let deadline = self.deadline.min(Instant::now() + patience(self.app, PROBE_TIMEOUT));
+            let deadline = self.deadline.min(Instant::now() + response_timeout(self.app, PROBE_TIMEOUT));
             let mut response =
                 probe::get(connect(self.app), self.app.upstream.is_h2c, &target, request, deadline).await;
             response.was_redirected = redirects > 0;
@@ -106,7 +106,8 @@ impl Visit<'_> {
             .header("x-forwarded-proto", self.site.scheme.as_str());
         let (mut head, ()) = from_traefik.body(()).ok()?.into_parts();
         head.headers.extend(self.headers.clone());
-        // A stand-in for an allowed and trusted node, so that the app can be examined while the list is still empty.
+        // A made-up address of an allowed and trusted node, so that the app can be examined while the list is still
+        // empty.
         let nodes = AllowList { listed: Arc::new([IpNet::from(NODE)].into_iter().collect()), ..AllowList::default() };
         let caller = Caller {
             permit: nodes.admit(Peer::new(NODE))?,

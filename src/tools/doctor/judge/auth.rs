@@ -22,8 +22,8 @@ pub fn lines(case: &Case) -> Vec<Line> {
     lines
 }
 
-/// doorstep's own login if it keeps strangers out, or else the remedy that would make it so.
-pub fn in_force<'a>(case: &Case<'a>) -> Result<&'a AuthSettings, &'static str> {
+/// doorstep's own login if it keeps anonymous visitors out, or else the remedy that would make it so.
+pub fn in_effect<'a>(case: &Case<'a>) -> Result<&'a AuthSettings, &'static str> {
     let Some(auth) = &case.app.auth else {
         return Err("Or have doorstep ask for a login: set auth.users_file, and run `doorstep user add NAME`.");
     };
@@ -34,7 +34,7 @@ pub fn in_force<'a>(case: &Case<'a>) -> Result<&'a AuthSettings, &'static str> {
     if case.status().is_some_and(|app| !app.auth.as_ref().is_some_and(is_same)) {
         Err("Or run `doorstep reload`: the running proxy does not have these auth.* settings yet.")
     } else if case.facts.auth_service.iter().any(|probe| probe.answer.as_ref().is_ok_and(|it| it.status.is_success())) {
-        Err("Or have the service of auth.forward refuse strangers, as under auth_service.")
+        Err("Or have the service of auth.forward refuse anonymous visitors; see the auth_service check.")
     } else {
         Ok(auth)
     }
@@ -75,16 +75,16 @@ fn of_users(case: &Case, file: &LoginFile) -> Vec<Line> {
         lines.push(check.note(format!("auth.users lists {}, whom {path} does not have", text::excerpt(&unknown))));
     }
     let problem = case.machine.status().and_then(|status| status.logins.state_problem.as_ref());
-    lines.extend(problem.map(|problem| check.fault("the stored sessions have a fault", problem)));
+    lines.extend(problem.map(|problem| check.fault("the stored sessions cannot be read or written", problem)));
     lines
 }
 
 fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&AuthStatus>) -> Line {
     let check = Check::AuthService;
-    let mend = "Nobody can log in through it. Start the service, or correct auth.forward.";
+    let remedy = "Nobody can log in through it. Start the service, or correct auth.forward.";
     let answer = match answer {
         Ok(answer) => answer,
-        Err(why) => return check.fault(format!("cannot ask the service of auth.forward: {why}"), mend),
+        Err(why) => return check.fault(format!("cannot ask the service of auth.forward: {why}"), remedy),
     };
     if answer.is_trusted == Some(false) {
         return check.fault(
@@ -108,8 +108,8 @@ fn of_service(ServiceProbe { site, answer }: &ServiceProbe, running: Option<&Aut
             check.ok(format!("the service gives an anonymous visitor to {site} a {status}"))
         }
         (300..=399 | 401 | 403, Some(error)) => {
-            check.unchecked(format!("the service answers now, but the proxy's latest question failed: {error}"))
+            check.unchecked(format!("the service answers now, but the proxy's latest request to it failed: {error}"))
         }
-        _ => check.fault(format!("the service of auth.forward answers {status} for {site}"), mend),
+        _ => check.fault(format!("the service of auth.forward answers {status} for {site}"), remedy),
     }
 }

@@ -28,7 +28,8 @@ pub fn line(case: &Case) -> Option<Line> {
 }
 
 fn of_stated(case: &Case, stated: IpAddr, is_own: &Result<bool, String>) -> Line {
-    let missing = ClusterAddress { address: stated, source: AddressSource::Settings, is_missing: true }.complaint();
+    let missing =
+        ClusterAddress { address: stated, source: AddressSource::Settings, is_missing: true }.describe_missing();
     let elsewhere = case.status().and_then(|app| app.last_arrival.as_ref()).filter(|last| last.address != stated);
     match (is_own, elsewhere) {
         (Err(why), _) => CHECK.unchecked(format!("cannot tell whether this machine has {stated}: {why}")),
@@ -100,8 +101,8 @@ fn of_observed(case: &Case) -> Line {
         (false, None) => CHECK
             .unchecked(format!("this machine has {} again, but no peer has arrived", known.address))
             .advise(state_it),
-        (true, Some(_)) => with_steps(CHECK.fault(known.complaint(), remedy)),
-        (true, None) => with_steps(CHECK.risk(known.complaint(), remedy)),
+        (true, Some(_)) => with_steps(CHECK.fault(known.describe_missing(), remedy)),
+        (true, None) => with_steps(CHECK.risk(known.describe_missing(), remedy)),
     }
 }
 

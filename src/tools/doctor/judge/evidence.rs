@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::rejections::{header_rejection, host_rejection};
 use crate::tools::doctor::access::{Access, LoginTest};
-use crate::tools::doctor::facts::{Detour, HostProbe, PathProbe};
+use crate::tools::doctor::facts::{HostProbe, PathProbe, Workaround};
 use crate::tools::probe::{ProbeResponse, ResponseKind};
 
 const LOGIN_WORDS: [&str; 3] = ["login", "logon", "signin"];
@@ -13,7 +13,7 @@ const SETUP_WORDS: [&str; 6] = ["setup", "install", "installer", "installation",
 pub enum Sign {
     /// Proven: the first visitor becomes the administrator.
     OpenSetup,
-    /// Proven: a stranger can use the app.
+    /// Proven: an anonymous visitor can use the app.
     Open,
     /// A guess, from the name of the path that a visitor is sent to.
     SetupPage,
@@ -46,7 +46,9 @@ pub fn of_tcp_app(case: &Case) -> Evidence {
     match &probe.handshake {
         Some(Access::Open(how)) => Sign::Open.seen(format!("{name} {how}")),
         Some(Access::Closed(how)) => Sign::Closed.seen(format!("{name} {how}")),
-        Some(Access::Unclear(how)) => Sign::Unclear.seen(format!("{name} {how}, which says nothing of a password")),
+        Some(Access::Unclear(how)) => {
+            Sign::Unclear.seen(format!("{name} {how}, which does not show whether it requires a password"))
+        }
         None if probe.protocol.is_none() => Sign::Untried.seen("nothing is sent to the app while tcp_mode is skipped"),
         None => {
             Sign::Unclear.seen(format!("{name} does not answer as PostgreSQL, Redis or MQTT, so no login was tried"))
@@ -56,10 +58,10 @@ pub fn of_tcp_app(case: &Case) -> Evidence {
 
 pub fn of_http_app(case: &Case, host_probe: &HostProbe) -> Evidence {
     let setup = case.known().and_then(|known| known.setup_test.as_ref()).zip(host_probe.setup.as_ref());
-    let Some((test, (response, detour))) = setup else { return of_login(case, host_probe) };
+    let Some((test, (response, workaround))) = setup else { return of_login(case, host_probe) };
     match (test.access(response), of_login(case, host_probe)) {
         (Some(Access::Open(how)), _) => {
-            let (when, name, path) = (when(*detour), case.name(), &response.path);
+            let (when, name, path) = (when(*workaround), case.name(), &response.path);
             Sign::OpenSetup.seen(format!("{when}anyone can finish {name}'s first-run set-up: GET {path} {how}"))
         }
         (None, Evidence { sign: Sign::Closed, .. }) => {
@@ -69,11 +71,11 @@ pub fn of_http_app(case: &Case, host_probe: &HostProbe) -> Evidence {
     }
 }
 
-fn when(detour: Detour) -> &'static str {
-    match detour {
-        Detour { is_bare: true, .. } => "once it takes the proxy's requests, ",
-        Detour { other_host: true, .. } => "with Host changed, ",
-        Detour { .. } => "",
+fn when(workaround: Workaround) -> &'static str {
+    match workaround {
+        Workaround { is_bare: true, .. } => "once it takes the proxy's requests, ",
+        Workaround { other_host: true, .. } => "with Host changed, ",
+        Workaround { .. } => "",
     }
 }
 
@@ -101,7 +103,7 @@ fn of_login(case: &Case, host_probe: &HostProbe) -> Evidence {
             let seen = |how| format!("an anonymous GET {} {how}", response.path);
             match test.access(response) {
                 Some(Access::Open(how)) => Sign::Open.seen(seen(how)),
-                // An app that rejects even its front page may be rejecting the probe, and not the stranger.
+                // An app that rejects even its front page may be rejecting the probe, and not the anonymous visitor.
                 Some(Access::Closed(how)) if !front.is_rejection() || front.status == 404 => {
                     Sign::Closed.seen(seen(how))
                 }
@@ -146,10 +148,11 @@ fn of_front_page(front: &ProbeResponse) -> Evidence {
 }
 
 fn unclear(response: &ProbeResponse) -> Evidence {
-    Sign::Unclear.seen(format!("{}, which says nothing of a login", response.describe()))
+    Sign::Unclear.seen(format!("{}, which does not show whether a login is required", response.describe()))
 }
 
-/// Whether one of the words is in the path, as a whole word: `/users/sign_in` has `signin`, but `/blogindex` no `login`.
+/// Whether one of the words is in the path, as a whole word: `/users/sign_in` has `signin`, but `/blogindex` no
+/// `login`.
 fn names_any(path: &str, words: &[&str]) -> bool {
     let path = path.to_ascii_lowercase();
     let parts: Vec<_> = path.split(|c: char| !c.is_ascii_alphanumeric()).collect();

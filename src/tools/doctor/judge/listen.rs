@@ -90,7 +90,8 @@ fn taken(address: SocketAddr, machine: &Machine, case: Option<&Case>) -> Line {
         return needs_reload(message);
     }
     if let Some(case) = case.filter(|case| socket.serves(&case.app.upstream)) {
-        let remedy = "Make it listen on loopback only, as under loopback_only. That frees the port on this address.";
+        let remedy =
+            "Make it listen on loopback only, as the loopback_only check says. That frees the port on this address.";
         return CHECK.fault(format!("{address} is taken by {} itself", case.name()), remedy);
     }
     // The socket may belong to a doorstep whose control socket we could not reach.

@@ -23,17 +23,17 @@ pub fn of_tcp_app(case: &Case) -> Line {
         Sign::Open => {
             let (words, literal) = case.advice(|known| known.login, general, None);
             let reach = "Every caller looks local to the app: any visitor to Traefik gets that, and so does any pod.";
-            CHECK.risk(seen, reach).advise(words).quote(&literal).advise(despite_statement(case.app))
+            CHECK.risk(seen, reach).advise(words).quote(&literal).advise(why_login_key_is_ignored(case.app))
         }
         Sign::Untried => CHECK.unchecked(seen),
-        _ => by_statement(case.app, &seen)
+        _ => by_login_key(case.app, &seen)
             .unwrap_or_else(|| CHECK.unchecked(seen).advise(format!("{general} If it does, set login to \"app\"."))),
     }
 }
 
-/// For an HTTP app that could not be asked. doorstep's own login needs no app to be judged.
+/// For an HTTP app that could not be asked. doorstep's own login can be checked without the app.
 pub fn untried(case: &Case, why: &str) -> Line {
-    match auth::in_force(case) {
+    match auth::in_effect(case) {
         Ok(auth) if auth.open_paths.is_empty() => guarded(case, auth),
         _ => CHECK.unchecked(why),
     }
@@ -41,7 +41,7 @@ pub fn untried(case: &Case, why: &str) -> Line {
 
 pub fn of_http_app(case: &Case, host_probe: &HostProbe) -> Line {
     let evidence = evidence::of_http_app(case, host_probe);
-    let auth = match auth::in_force(case) {
+    let auth = match auth::in_effect(case) {
         Ok(auth) => auth,
         Err(remedy) => return unguarded(case, host_probe, evidence, remedy),
     };
@@ -54,7 +54,8 @@ pub fn of_http_app(case: &Case, host_probe: &HostProbe) -> Line {
     }
 }
 
-/// An entry of `auth.open_paths` that covers the front page or a known app's sensitive paths, or lies within the latter.
+/// An entry of `auth.open_paths` that covers the front page or a known app's sensitive paths, or lies within the
+/// latter.
 fn open_path_to_the_app<'a>(case: &Case, host_probe: &HostProbe, auth: &'a AuthSettings) -> Option<&'a String> {
     let sensitive: Vec<_> = match case.known() {
         Some(known) => known.sensitive_paths.iter().map(|path| host_probe.within(path)).collect(),
@@ -83,8 +84,8 @@ fn guarded(case: &Case, auth: &AuthSettings) -> Line {
     }
 }
 
-/// `at_the_door` is the remedy in doorstep's own settings.
-fn unguarded(case: &Case, host_probe: &HostProbe, Evidence { sign, seen }: Evidence, at_the_door: &str) -> Line {
+/// `proxy_remedy` is the remedy in doorstep's own settings.
+fn unguarded(case: &Case, host_probe: &HostProbe, Evidence { sign, seen }: Evidence, proxy_remedy: &str) -> Line {
     let app = case.app;
     let is_proven = matches!(sign, Sign::Open | Sign::OpenSetup);
     let is_only_for_traefik = app.login == Some(Login::Traefik) && has_client_ca(app);
@@ -98,11 +99,11 @@ fn unguarded(case: &Case, host_probe: &HostProbe, Evidence { sign, seen }: Evide
         }
         _ => {}
     }
-    if let Some(line) = by_statement(app, &seen).filter(|_| !is_proven) {
+    if let Some(line) = by_login_key(app, &seen).filter(|_| !is_proven) {
         return line;
     }
     let reach = match app.login {
-        Some(Login::Traefik) if has_client_ca(app) => "Only the login in Traefik is in the way.",
+        Some(Login::Traefik) if has_client_ca(app) => "Only the login in Traefik protects it.",
         Some(Login::Traefik) => {
             "Any pod can go around the login in Traefik, unless tls.client_ca is set. `doorstep pair` makes the files."
         }
@@ -124,31 +125,31 @@ fn unguarded(case: &Case, host_probe: &HostProbe, Evidence { sign, seen }: Evide
         Sign::Unclear | Sign::LoginPage => CHECK.unchecked(seen).advise(look),
         _ => CHECK.risk(seen, reach).advise(words).quote(&literal),
     };
-    let line = line.advise(at_the_door);
+    let line = line.advise(proxy_remedy);
     match sign {
         Sign::Page if app.login.is_none() => {
             line.advise(format!("The page shows no login, but a script may add one. {look}"))
         }
-        _ if is_proven => line.advise(despite_statement(app)),
+        _ if is_proven => line.advise(why_login_key_is_ignored(app)),
         _ => line,
     }
 }
 
 /// The line for an app whose login could only be guessed at, if `login` settles the question.
-fn by_statement(app: &AppSettings, seen: &str) -> Option<Line> {
+fn by_login_key(app: &AppSettings, seen: &str) -> Option<Line> {
     match app.login? {
-        Login::App => Some(CHECK.unchecked(format!("login = \"app\" is taken on trust: {seen}"))),
+        Login::App => Some(CHECK.unchecked(format!("login = \"app\" could not be confirmed: {seen}"))),
         Login::Nobody => Some(CHECK.note(format!("login = \"none\" says that it is meant for everyone: {seen}"))),
         Login::Traefik => None,
     }
 }
 
-/// Why the user's statement did not quiet a proven exposure.
-fn despite_statement(app: &AppSettings) -> &'static str {
+/// Why the `login` key does not suppress a proven exposure.
+fn why_login_key_is_ignored(app: &AppSettings) -> &'static str {
     match app.login {
         Some(Login::App) => "The settings say login = \"app\", but the app asked for none.",
         Some(Login::Traefik) if app.mode == Mode::Tcp => "Traefik cannot ask for a login on a TCP route.",
-        Some(Login::Nobody) => "If strangers really should have this much, pass --skip anonymous_access.",
+        Some(Login::Nobody) => "If anonymous visitors should have this access, pass --skip anonymous_access.",
         Some(Login::Traefik) | None => "",
     }
 }

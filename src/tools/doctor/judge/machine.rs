@@ -41,16 +41,16 @@ fn proxy(machine: &Machine, apps: &[AppFacts]) -> Line {
 
 fn running(status: &Status) -> Line {
     let check = Check::ProxyRunning;
-    let mend_first = |message, errors: &String| {
-        check.fault(message, errors.replace('\n', "; ")).advise("Once that is mended:").quote("doorstep reload")
+    let fix_first = |message, errors: &String| {
+        check.fault(message, errors.replace('\n', "; ")).advise("Once that is fixed:").quote("doorstep reload")
     };
     if let Some(errors) = &status.reloads.last_error {
-        mend_first("doorstep runs on older settings, since its last reload failed", errors)
+        fix_first("doorstep runs on older settings, since its last reload failed", errors)
     } else if let Some(errors) = &status.config_problem {
-        mend_first("doorstep runs on older settings, and could not start again with its file as it is now", errors)
+        fix_first("doorstep runs on older settings, and could not start again with its file as it is now", errors)
     } else if !status.changed_keys.is_empty() {
         let message = format!("doorstep runs on older settings, without the changes to {}", list(&status.changed_keys));
-        check.fault(message, "This puts them in force, or says which need a restart:").quote("doorstep reload")
+        check.fault(message, "This applies them, or says which need a restart:").quote("doorstep reload")
     } else {
         check.ok(format!("doorstep {} is running, pid {}", status.version, status.pid))
     }
@@ -68,7 +68,7 @@ fn clock(machine: &Machine, apps: &[AppFacts]) -> Line {
     } else if machine.settings_changed.is_some_and(|changed| changed > machine.now + SLACK) {
         "the settings were saved"
     } else {
-        return Check::Clock.ok(format!("reads {}, which no file here contradicts", date(machine.now)));
+        return Check::Clock.ok(format!("reads {}, which is plausible", date(machine.now)));
     };
     let remedy =
         "Certificates fail while the clock is wrong, and a Pi has no battery for it. Let it reach a time server:";
@@ -97,7 +97,7 @@ fn agent(settings: &Settings, machine: &Machine) -> Option<Line> {
             return Some(check.unchecked(format!("{} is only for root and the proxy; try sudo", socket.display())));
         }
         Err(error) => {
-            let remedy = "The proxy serves on, but nothing is kept current. Read the agent's log, and start it:";
+            let remedy = "The proxy keeps serving, but the nodes, the address and the certificates are not updated. Read the agent's log, and start it:";
             let what = text::list(AgentStatus::unreachable(socket, error).problems);
             return Some(check.fault(what, remedy).quote("sudo systemctl restart doorstep-agent"));
         }
@@ -110,9 +110,12 @@ fn agent(settings: &Settings, machine: &Machine) -> Option<Line> {
         let command = join_command(&shell_word(device.map_or("NAME", String::as_str)), &shell_word(&machine.host_name));
         check.fault(problems, "Give it a new token, from where you have kubectl:").quote(&command)
     } else if !problems.is_empty() {
-        check.fault(problems, format!("The proxy serves on, and the agent keeps trying. Its token ends on {expires}."))
+        check.fault(
+            problems,
+            format!("The proxy keeps serving, and the agent keeps trying. Its token expires on {expires}."),
+        )
     } else if status.is_healthy {
-        check.ok(format!("the agent is up to date with the cluster, and its token holds until {expires}"))
+        check.ok(format!("the agent is up to date with the cluster, and its token is valid until {expires}"))
     } else {
         check.unchecked("the agent is still waiting for the API server's first answers")
     })

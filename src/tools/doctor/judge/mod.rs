@@ -85,20 +85,20 @@ fn http_lines(case: &Case) -> Vec<Line> {
 /// The checks that are made once for all apps on a listener. `cases` are in the order of the settings.
 fn shared_listener_lines(listener: &ListenerSettings, cases: &[Case]) -> Vec<Line> {
     let cases: Vec<_> = listener.apps.iter().map(|&index| &cases[index]).collect();
-    // The apps have the same addresses and TLS files, so any of them that the running proxy knows can speak for all.
-    let speaker = cases.iter().find(|case| case.status().is_some()).unwrap_or(&cases[0]);
+    // The apps have the same addresses and TLS files, so any that the running proxy knows represents all.
+    let representative = cases.iter().find(|case| case.status().is_some()).unwrap_or(&cases[0]);
     let mut lines = Vec::new();
-    for entry in speaker.facts.entries.iter().filter(|entry| listener.listen.contains(&entry.listen)) {
+    for entry in representative.facts.entries.iter().filter(|entry| listener.listen.contains(&entry.listen)) {
         let overlaps = |socket: &&Socket| entry.addresses.iter().any(|(address, _)| socket.overlaps(*address));
-        let in_the_way: Vec<_> = speaker.machine.sockets().filter(overlaps).collect();
+        let in_the_way: Vec<_> = representative.machine.sockets().filter(overlaps).collect();
         let holder = cases.iter().find(|case| in_the_way.iter().any(|socket| socket.serves(&case.app.upstream)));
-        lines.extend(listen::lines(entry, speaker.machine, Some(holder.unwrap_or(speaker))));
+        lines.extend(listen::lines(entry, representative.machine, Some(holder.unwrap_or(representative))));
     }
     // Each app may have a `cluster.address` of its own.
     let mut stated = HashSet::new();
-    let distinct = [speaker].into_iter().chain(&cases).filter(|case| stated.insert(case.app.cluster.address));
+    let distinct = [representative].into_iter().chain(&cases).filter(|case| stated.insert(case.app.cluster.address));
     lines.extend(distinct.filter_map(|case| cluster_address::line(case)));
-    lines.extend(tls::lines(speaker));
+    lines.extend(tls::lines(representative));
     lines.extend(peers::of_shared_listener(listener, &cases));
     lines
 }

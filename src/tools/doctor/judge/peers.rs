@@ -16,7 +16,7 @@ use crate::tools::doctor::facts::Proxy;
 use crate::tools::doctor::line::{Check, Line};
 use crate::tools::report::Grade;
 
-const LATELY_SECONDS: u64 = 3600;
+const RECENT_SECONDS: u64 = 3600;
 const SHOWN: usize = 8;
 
 /// For an app with a listener of its own. `--app` can hide that it shares one, which `with_shared` then counts too.
@@ -80,7 +80,7 @@ pub fn allow_list(case: &Case) -> Line {
             .risk(format!("{nets} is far wider than a cluster's nodes"), narrow)
             .advise("Every address in it can reach the app without Traefik, and name any client.")
     } else if lacks_file {
-        check.unchecked("needs what allow_file holds")
+        check.unchecked("needs a readable allow_file")
     } else if list.nets().next().is_none() {
         check.fault("the list is empty, so every peer is refused", narrow)
     } else if let Some(nets) = wider_than(25, 65) {
@@ -98,7 +98,8 @@ fn is_private(address: IpAddr) -> bool {
     }
 }
 
-/// Whether the cluster may have put this address in place of a visitor's: a node's, or that of a node on the pod network.
+/// Whether the cluster may have put this address in place of a visitor's: a node's, or that of a node on the pod
+/// network.
 fn may_be_a_node(address: IpAddr, list: &AllowList) -> bool {
     let is_first_in_subnet = match address {
         IpAddr::V4(ip) => ip.octets()[3] <= 1,
@@ -112,7 +113,7 @@ fn client_addresses(list: &AllowList, clients: &[RecentClient]) -> Line {
     const ENOUGH: u64 = 10;
     let check = Check::ClientAddresses;
     match clients {
-        [] => check.unchecked("no peer has named a visitor yet"),
+        [] => check.unchecked("no request has carried a visitor's address yet"),
         [only] if is_private(only.address) && only.count < ENOUGH => {
             check.unchecked(format!("too few visits to tell: {} from {}", only.count, only.address))
         }
@@ -138,16 +139,16 @@ fn client_addresses(list: &AllowList, clients: &[RecentClient]) -> Line {
 /// `list` has the peers that would be admitted now. The remedy adds to the list of the case's app.
 fn refused_peers<'a>(case: &Case, list: &AllowList, refused: impl Iterator<Item = &'a RefusedPeer>) -> Line {
     let check = Check::RefusedPeers;
-    let lately = refused.filter(|peer| peer.seconds_ago <= LATELY_SECONDS);
+    let recent = refused.filter(|peer| peer.seconds_ago <= RECENT_SECONDS);
     let (listed, unlisted): (Vec<&RefusedPeer>, Vec<_>) =
-        lately.partition(|peer| list.admit(Peer::new(peer.address)).is_some());
+        recent.partition(|peer| list.admit(Peer::new(peer.address)).is_some());
     let name = |peers: &[&RefusedPeer]| {
         let more = (peers.len() > SHOWN).then(|| format!("{} more", peers.len() - SHOWN));
         let described = |peer: &&RefusedPeer| format!("{} ({})", peer.address, counted(peer.count, "time"));
         text::list(peers.iter().take(SHOWN).map(described).chain(more))
     };
     if unlisted.is_empty() && listed.is_empty() {
-        let is_young = case.machine.status().is_some_and(|proxy| proxy.uptime_seconds < LATELY_SECONDS);
+        let is_young = case.machine.status().is_some_and(|proxy| proxy.uptime_seconds < RECENT_SECONDS);
         let when = if is_young { "since doorstep started" } else { "in the last hour" };
         return check.ok(format!("no peer was refused {when}"));
     }

@@ -33,8 +33,8 @@ fn path_probes(host_probe: &HostProbe) -> impl Iterator<Item = &PathProbe> {
 
 /// Why the probes are inconclusive, if they are. `variant` keeps the header in question, and changes the other one.
 ///
-/// Only a page or a demand for a login shows that the app accepted a request. A 404 or a redirect to another site is also
-/// what many servers give a name that they do not know.
+/// Only a page or a demand for a login shows that the app accepted a request. A 404 or a redirect to another site is
+/// also what many servers give a name that they do not know.
 fn why_inconclusive(host_probe: &HostProbe, variant: fn(&PathProbe) -> &Option<ProbeResponse>) -> Option<String> {
     if let Some(unanswered) =
         path_probes(host_probe).find(|path_probe| path_probe.actual.kind == ResponseKind::TimedOut)
@@ -117,7 +117,7 @@ pub fn forwarded(case: &Case, host_probe: &HostProbe) -> Line {
     let (words, literal) = case.advice(|known| known.forwarded, general, Some(&host_probe.site));
     if let Some(rejection) = path_probes(host_probe).find_map(header_rejection) {
         let line = check.fault(format!("{name} refuses forwarded headers: {}", rejection.describe()), words);
-        let by_address = "If it does already, it turns away outside addresses: the test visitor was 203.0.113.7.";
+        let by_address = "If it does already, it rejects outside addresses: the test visitor was 203.0.113.7.";
         return line.quote(&literal).advise(if rejection.status == 403 { by_address } else { "" });
     }
     let front = &host_probe.front;

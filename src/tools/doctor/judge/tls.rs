@@ -42,13 +42,13 @@ fn expiry(path: &Path, validity: Option<Validity>, now: SystemTime) -> Line {
     let Some(validity) = validity else { return check.unchecked(format!("cannot read {}", path.display())) };
     let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
     if is_clock_unset(now) || now < at(validity.not_before) {
-        return check.unchecked(format!("{} cannot be judged until the clock is right", path.display()));
+        return check.unchecked(format!("{} cannot be checked until the clock is set", path.display()));
     }
-    let remedy = "Renew it; doorstep takes up the new file by itself. `doorstep pair` renews the ones that it made.";
-    match validity.concern(path, now) {
-        Some(concern) if now > at(validity.not_after) => check.fault(concern.what, remedy),
-        Some(concern) => check.risk(concern.what, remedy),
-        None => check.ok(format!("{} holds until {}", path.display(), validity.expiry())),
+    let remedy = "Renew it; doorstep loads the new file automatically. `doorstep pair` renews the ones that it made.";
+    match validity.warning(path, now) {
+        Some(warning) if now > at(validity.not_after) => check.fault(warning.what, remedy),
+        Some(warning) => check.risk(warning.what, remedy),
+        None => check.ok(format!("{} is valid until {}", path.display(), validity.expiry())),
     }
 }
 
@@ -92,7 +92,7 @@ fn client_certificate(case: &Case) -> Option<Line> {
         return Some(line.advise("Run `doorstep verify`, and then this again."));
     };
     if is_clock_unset(case.machine.now) {
-        return Some(check.unchecked("Traefik's certificate cannot be judged until the clock is right"));
+        return Some(check.unchecked("Traefik's certificate cannot be checked until the clock is set"));
     }
     let expires = UNIX_EPOCH + Duration::from_secs(shown.expires);
     let which = format!("the certificate that {} showed {} ago", shown.peer, rough_duration(shown.seconds_ago));
@@ -102,6 +102,6 @@ fn client_certificate(case: &Case) -> Option<Line> {
     Some(match shown.needs_renewal {
         _ if case.machine.now > expires => check.fault(format!("{which} expired on {date}"), remedy),
         true => check.risk(format!("{which} expires on {date}"), remedy),
-        false => check.ok(format!("{which} holds until {date}")),
+        false => check.ok(format!("{which} is valid until {date}")),
     })
 }

@@ -103,7 +103,7 @@ pub fn protocol(case: &Case) -> Line {
         Protocol::Other(words) => not_http(format!("{name} does not speak HTTP; it says \"{words}\"")),
         Protocol::Closes => not_http(format!("{name} closes the connection on an HTTP request")),
         Protocol::Silent => check.fault(
-            format!("{name} accepts a connection, but did not answer a GET in time"),
+            format!("{name} accepts a connection, but did not respond to a GET in time"),
             "It may be starting or stuck: read its log. If it is not an HTTP app, set mode = \"tcp\".",
         ),
     }
@@ -118,7 +118,9 @@ pub fn tcp_mode(case: &Case) -> Line {
                           header, and the app sees it come from loopback. Set:";
             check.risk(format!("{name} speaks HTTP, but the mode is tcp"), remedy).quote("mode = \"http\"")
         }
-        Some(Protocol::Silent) => check.unchecked(format!("{name} did not answer a GET in time, in HTTP or otherwise")),
+        Some(Protocol::Silent) => {
+            check.unchecked(format!("{name} did not respond to a GET in time, in HTTP or otherwise"))
+        }
         Some(Protocol::Tls) => check.note(format!("{name} speaks TLS; if HTTP is inside, its headers are not cleaned")),
         Some(Protocol::Closes) => check.unchecked(format!("{name} closes on a GET, as a server for HTTPS may too")),
         Some(Protocol::Other(_)) => check.ok(format!("{name} does not answer in HTTP")),

@@ -34,7 +34,7 @@ pub fn protocol(case: &Case, probe: Option<&TlsProbe>) -> Line {
             let line = check.fault(speaks_tls, "Set:").quote(&format!("upstream = \"https://{target}\""));
             match probe {
                 Some((_, Handshake::Failed(why))) => {
-                    line.advise(format!("That will not do yet: {why}. {no_handshake}"))
+                    line.advise(format!("That will not work yet: {why}. {no_handshake}"))
                 }
                 Some((probe, _)) if upstream.is_remote() => line
                     .quote(&pin_line(probe))

@@ -5,21 +5,21 @@ use crate::policy::path;
 use crate::settings::Login;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Requests};
-use crate::tools::verify::report::{Gate, Line, Link};
+use crate::tools::verify::report::{Line, Link, StoppedBy};
 
 const LINK: Link = Link::AnonymousAccess;
 
-/// `None` if the route failed before any login could act. The gate is `None` if it cannot be told.
-pub fn judge(case: &Case, requests: &Requests) -> Option<(Option<Gate>, Line)> {
+/// `None` if the route failed before any login could act. The stopped_by is `None` if it cannot be told.
+pub fn judge(case: &Case, requests: &Requests) -> Option<(Option<StoppedBy>, Line)> {
     let first = &requests.anonymous;
     if first.arrival().is_none() {
-        return first.is_turned_away().then(|| (Some(Gate::Front), stopped_in_front(requests)));
+        return first.is_refused_or_redirected().then(|| (Some(StoppedBy::Front), stopped_in_front(requests)));
     }
-    let (gate, line) = behind_front(case, requests.redirected.as_ref().unwrap_or(first));
+    let (stopped_by, line) = behind_front(case, requests.redirected.as_ref().unwrap_or(first));
     if case.expects_login_in_front() {
-        return Some((gate, login_dropped(case, first)));
+        return Some((stopped_by, login_dropped(case, first)));
     }
-    Some((gate, let_through(case, first).unwrap_or(line)))
+    Some((stopped_by, let_through(case, first).unwrap_or(line)))
 }
 
 /// Only a request that passes with a credential shows that the login guards the route to this Pi.
@@ -27,7 +27,7 @@ fn stopped_in_front(requests: &Requests) -> Line {
     let got = describe(&requests.anonymous.response);
     match requests.furthest().arrival() {
         Some(_) => LINK.line(Grade::Ok, format!("Traefik stops an anonymous visitor: {got}")),
-        None => LINK.line(Grade::Unchecked, format!("stopped in front, on a route that is unproven: {got}")),
+        None => LINK.line(Grade::Unchecked, format!("stopped before this Pi, on a route that is unproven: {got}")),
     }
 }
 
@@ -54,7 +54,7 @@ fn let_through(case: &Case, attempt: &Attempt) -> Option<Line> {
         LINK.line(Grade::Unchecked, format!("the login was not tried, since auth.open_paths has this path: {got}"))
     } else if auth.forward.is_some() {
         LINK.line(Grade::Risk, format!("an anonymous request passed auth.forward: {got}"))
-            .advise("See whether the service has a rule that lets this machine or the LAN in.")
+            .advise("Check whether the service has a rule that lets this machine or the LAN in.")
     } else {
         LINK.line(Grade::Fault, format!("the settings have a login, but an anonymous request passed: {got}"))
             .advise("The running proxy has other settings. Have it read these:")
@@ -68,33 +68,35 @@ pub fn is_open_path(case: &Case, attempt: &Attempt) -> bool {
 }
 
 /// Judges the last request of a visit that began by reaching this Pi.
-fn behind_front(case: &Case, attempt: &Attempt) -> (Option<Gate>, Line) {
+fn behind_front(case: &Case, attempt: &Attempt) -> (Option<StoppedBy>, Line) {
     let (response, got) = (&attempt.response, describe(&attempt.response));
-    let stops =
-        |gate, who: &str| (Some(gate), LINK.line(Grade::Ok, format!("{who} stops an anonymous visitor: {got}")));
+    let stops = |stopped_by, who: &str| {
+        (Some(stopped_by), LINK.line(Grade::Ok, format!("{who} stops an anonymous visitor: {got}")))
+    };
     let is_at_login = ["login", "signin", "sign-in", "sign_in"].iter().any(|word| response.path.contains(word));
     let is_ours = attempt.answer().filter(|answer| answer.app == case.app.name);
     match is_ours.and(attempt.app_status()) {
-        None if is_ours.is_some_and(is_own_login) => stops(Gate::Doorstep, "doorstep's login"),
-        Some(401) => stops(Gate::App, "the app"),
+        None if is_ours.is_some_and(is_own_login) => stops(StoppedBy::Doorstep, "doorstep's login"),
+        Some(401) => stops(StoppedBy::App, "the app"),
         Some(403) => {
             let line = LINK.line(Grade::Unchecked, format!("the app refuses, which need not be a login: {got}"));
-            (Some(Gate::App), line)
+            (Some(StoppedBy::App), line)
         }
         Some(200..300) if response.has_password_field() || response.was_redirected && is_at_login => {
             let line = LINK.line(Grade::Note, format!("the app shows an anonymous visitor a login page: {got}"));
-            (Some(Gate::App), line.advise("To try what lies behind it, run:").quote(&case.command("doctor")))
+            (Some(StoppedBy::App), line.advise("To try what lies behind it, run:").quote(&case.command("doctor")))
         }
         Some(200..300) => open(case, &got),
-        _ => (None, LINK.line(Grade::Unchecked, format!("{got}, which says nothing of a login"))),
+        _ => (None, LINK.line(Grade::Unchecked, format!("{got}, which does not show whether a login is required"))),
     }
 }
 
-fn open(case: &Case, got: &str) -> (Option<Gate>, Line) {
+fn open(case: &Case, got: &str) -> (Option<StoppedBy>, Line) {
     match case.app.login {
-        Some(Login::Nobody) => {
-            (Some(Gate::Nobody), LINK.line(Grade::Ok, format!("open to everyone, as login = \"none\" says: {got}")))
-        }
+        Some(Login::Nobody) => (
+            Some(StoppedBy::Nobody),
+            LINK.line(Grade::Ok, format!("open to everyone, as login = \"none\" says: {got}")),
+        ),
         Some(Login::App) => {
             let line = LINK.line(Grade::Unchecked, format!("login is \"app\", but no login shows: {got}"));
             let advice = "A script may add one. Look at the page in a private window, and run:";
@@ -105,7 +107,7 @@ fn open(case: &Case, got: &str) -> (Option<Gate>, Line) {
                 "Give the app a login: auth.users_file, auth.forward, or cluster.middleware with login = \"traefik\". \
                  If the page asks for one by a script, set login = \"app\". If it is for everyone, set login = \"none\".",
             );
-            (Some(Gate::Nobody), line)
+            (Some(StoppedBy::Nobody), line)
         }
     }
 }

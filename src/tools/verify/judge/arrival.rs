@@ -3,7 +3,7 @@
 use http::header::LOCATION;
 
 use super::case::{Case, ask_for_credential, describe, is_own_login};
-use super::missed::{advise_on_rival, not_allowed};
+use super::missed::{advise_on_competing_route, not_allowed};
 use crate::control::mark::{Answer, Arrival, Hop};
 use crate::policy::host::split_url;
 use crate::policy::refusal::Refusal;
@@ -20,7 +20,7 @@ pub fn lines(case: &Case, ends: &Ends, requests: &Requests, arrival: &Arrival) -
         lines.push(app(case, requests));
     }
     let arrived = || Link::ThisPi.line(Grade::Ok, format!("the request arrived from {}", arrival.peer));
-    lines.push(misrouted.or_else(|| shared_with_rival(case, requests)).unwrap_or_else(arrived));
+    lines.push(misrouted.or_else(|| shared_with_competing_route(case, requests)).unwrap_or_else(arrived));
     lines
 }
 
@@ -66,19 +66,19 @@ fn misrouted(case: &Case, arrival: &Arrival, answer: &Answer) -> Option<Line> {
 }
 
 /// The fault of a route that sends only some requests here.
-fn shared_with_rival(case: &Case, requests: &Requests) -> Option<Line> {
+fn shared_with_competing_route(case: &Case, requests: &Requests) -> Option<Line> {
     // A login in front may refuse a credential that was meant for the app, and a rate limit may refuse a repeat.
-    let second = requests.with_credential.iter().filter(|attempt| !attempt.is_turned_away());
+    let second = requests.with_credential.iter().filter(|attempt| !attempt.is_refused_or_redirected());
     let is_stray = |attempt: &&Attempt| attempt.arrival().is_none() && attempt.status() != Some(429);
     let stray = second.chain(&requests.repeats).find(is_stray)?;
     let message = format!("only some requests arrive, and one went elsewhere: {}", describe(&stray.response));
-    Some(advise_on_rival(Link::ThisPi.line(Grade::Fault, message), case))
+    Some(advise_on_competing_route(Link::ThisPi.line(Grade::Fault, message), case))
 }
 
 fn app(case: &Case, requests: &Requests) -> Line {
     let attempt = requests.furthest();
     let Some(answer) = attempt.answer() else {
-        return case.app_fault(format!("the request arrived, but had no answer: {}", describe(&attempt.response)));
+        return case.app_fault(format!("the request arrived, but got no response: {}", describe(&attempt.response)));
     };
     if let Some(status @ (401 | 403)) = requests.with_credential.as_ref().and_then(Attempt::app_status) {
         return app_refuses_credential(case, status);
@@ -119,9 +119,9 @@ fn app_answered(case: &Case, attempt: &Attempt, status: u16) -> Line {
     let got = describe(&attempt.response);
     // A middleware may dress an error up as a page of its own, but must not replace a success.
     if status < 400 && !attempt.has_mark {
-        let message = format!("the app answered {status}, but the visitor got another answer: {got}");
+        let message = format!("the app answered {status}, but the visitor got a different response: {got}");
         return Link::App.line(Grade::Fault, message).advise(
-            "The route may only mirror requests to this Pi, or a middleware replaces the answer. One that removes \
+            "The route may only mirror requests to this Pi, or a middleware replaces the response. One that removes \
              the response header Doorstep-Verify would look the same.",
         );
     }
@@ -167,7 +167,7 @@ fn hop(case: &Case, hop: Hop) -> Line {
         Hop::MutualTls => link.line(Grade::Ok, "the hop to this Pi is mutual TLS"),
         _ if is_required => link
             .line(Grade::Fault, "tls.client_ca is set, but the peer needed no certificate")
-            .advise("Reload doorstep, and see that the route has this app's port."),
+            .advise("Reload doorstep, and check that the route has this app's port."),
         Hop::Tls => link.line(Grade::Note, "the hop to this Pi is TLS, with no client certificate"),
         Hop::Plain => link.line(Grade::Note, "the hop to this Pi is plain HTTP; `doorstep pair` sets up mutual TLS"),
     }

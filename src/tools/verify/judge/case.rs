@@ -1,4 +1,4 @@
-//! The app under judgement, and the wording that several links share.
+//! The app that is being verified, and the wording that several links share.
 
 use http::header::LOCATION;
 
@@ -78,7 +78,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn app_fault(&self, message: String) -> Line {
-        let line = Link::App.line(Grade::Fault, message).advise("To learn what the app lacks, run:");
+        let line = Link::App.line(Grade::Fault, message).advise("To find the cause, run:");
         line.quote(&self.command("doctor"))
     }
 }

@@ -4,7 +4,7 @@ use super::case::{Case, ask_for_credential, describe};
 use super::missed::{self, is_from_doorstep};
 use super::remote;
 use crate::tools::report::Grade;
-use crate::tools::verify::facts::{Attempt, Sighting};
+use crate::tools::verify::facts::{Attempt, Observation};
 use crate::tools::verify::report::{Line, Link};
 
 pub fn lines(case: &Case, [first, standby]: &[Attempt; 2]) -> [Line; 2] {
@@ -15,27 +15,27 @@ pub fn lines(case: &Case, [first, standby]: &[Attempt; 2]) -> [Line; 2] {
 fn line(case: &Case, link: Link, probe: &Attempt, is_own: bool) -> Line {
     let got = describe(&probe.response);
     let is_healthy = probe.status() == Some(200) && probe.response.body.trim() == "ok";
-    match (&probe.sighting, probe.status()) {
-        (Sighting::Arrived(_), _) if !is_own => {
+    match (&probe.observation, probe.status()) {
+        (Observation::Arrived(_), _) if !is_own => {
             outdated(case, link, "the request for the other Pi arrived here".into())
         }
-        (Sighting::Arrived(arrival), _) if is_healthy => {
+        (Observation::Arrived(arrival), _) if is_healthy => {
             link.line(Grade::Ok, format!("Traefik reaches this Pi from {}, and the app is up", arrival.peer))
         }
         (_, Some(503)) if is_from_doorstep(&probe.response) => {
             link.line(Grade::Fault, format!("the Pi answers, but its app is down: {got}"))
         }
-        (Sighting::Missed(change), None | Some(500..)) if is_own => match missed::refused(case, change) {
+        (Observation::Missed(change), None | Some(500..)) if is_own => match missed::refused(case, change) {
             Some(refusal) => Line { id: link, ..refusal },
             None => Line { id: link, ..missed::lost(case) },
         },
         (_, None | Some(500..)) => remote::silent(case, link, &got),
-        (Sighting::Missed(_), _) if is_own && is_healthy => {
+        (Observation::Missed(_), _) if is_own && is_healthy => {
             outdated(case, link, "the request for this Pi was answered by another".into())
         }
         _ if is_healthy => link.line(Grade::Ok, "its health check passes through Traefik; a run there proves the rest"),
-        _ if probe.is_turned_away() && !is_from_doorstep(&probe.response) => {
-            ask_for_credential(link.line(Grade::Unchecked, format!("unproven: stopped in front: {got}")))
+        _ if probe.is_refused_or_redirected() && !is_from_doorstep(&probe.response) => {
+            ask_for_credential(link.line(Grade::Unchecked, format!("unproven: stopped before the Pi: {got}")))
         }
         _ => {
             outdated(case, link, format!("its health check fails: {got}")).advise("Both Pis need the same health_path.")

@@ -20,7 +20,7 @@ pub fn lines(visit: &Visit) -> Vec<Line> {
     if let Some(Err(Unreached::NoConnection(failures))) = &visit.reach {
         let failures = text::list(failures.iter().map(|(address, why)| format!("{address} ({why})")));
         let line = Link::Traefik.line(Grade::Fault, format!("cannot connect to {failures}")).advise(
-            "See that Traefik runs, and has that address. Some routers do not let the LAN reach their own public \
+            "Check that Traefik runs, and has that address. Some routers do not let the LAN reach their own public \
              address; then name Traefik's address in the LAN:",
         );
         lines.push(line.quote("--via ADDRESS:PORT"));
@@ -48,8 +48,8 @@ fn certificate(site: &Site, reach: Option<&Result<Reached, Unreached>>) -> Line 
         _ if site.scheme == Scheme::Http => link.line(Grade::Note, "there is none, since the URL is http://"),
         Some(Ok(Reached { ends, now, .. })) => {
             let validity = ends.validity.unwrap_or_default();
-            match validity.concern(Path::new("the certificate"), *now) {
-                Some(concern) => link.line(Grade::Risk, concern.what).advise(format!("You must {}.", concern.remedy)),
+            match validity.warning(Path::new("the certificate"), *now) {
+                Some(warning) => link.line(Grade::Risk, warning.what).advise(format!("You must {}.", warning.remedy)),
                 None => link.line(Grade::Ok, format!("trusted for {}, until {}", site.name, validity.expiry())),
             }
         }
@@ -63,7 +63,7 @@ fn certificate(site: &Site, reach: Option<&Result<Reached, Unreached>>) -> Line 
                         site.name
                     ))
                     .quote("--cacert FILE"),
-                _ => line.advise("See that this port is Traefik's entry point for TLS."),
+                _ => line.advise("Check that this port is Traefik's entry point for TLS."),
             }
         }
         None | Some(Err(Unreached::NoConnection(_))) => link.line(Grade::Unchecked, "unproven without a connection"),
@@ -78,7 +78,7 @@ pub fn pi_certificate(case: &Case, now: SystemTime) -> Option<Line> {
         return case.app.tls.as_ref().map(|_| unseen);
     };
     if is_clock_unset(now) {
-        return Some(link.line(Grade::Unchecked, "it cannot be judged until the clock is right"));
+        return Some(link.line(Grade::Unchecked, "it cannot be checked until the clock is set"));
     }
     let all = [
         ("the Pi's certificate", Some(tls.certificate_expires)),

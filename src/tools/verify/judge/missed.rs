@@ -15,7 +15,7 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests, change: &Chang
     let answers = |grade| Link::Traefik.line(grade, format!("{front} answers: {got}"));
     let refusal = refused(case, change);
     let mut lines = match attempt.status() {
-        _ if attempt.is_turned_away() => vec![answers(Grade::Note), turned_away(case, requests)],
+        _ if attempt.is_refused_or_redirected() => vec![answers(Grade::Note), turned_away(case, requests)],
         Some(404) if is_traefiks_404(response) => vec![no_route(case, front, &got)],
         Some(429) => vec![answers(Grade::Unchecked).advise("A rate limit stopped the request. Try again later.")],
         // Traefik gives 500 for a failed handshake, and passes on our 400 for bytes that were not HTTP.
@@ -26,7 +26,7 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests, change: &Chang
             vec![answers(Grade::Note), lost(case).advise(case.secret_advice()).advise(middleware)]
         }
         None | Some(502..=504) if !is_from_doorstep(response) => vec![answers(Grade::Note), lost(case)],
-        _ => vec![answers(Grade::Note), someone_else(case, response)],
+        _ => vec![answers(Grade::Note), answered_elsewhere(case, response)],
     };
     lines.extend(case.app_down());
     lines
@@ -44,9 +44,11 @@ pub fn is_from_doorstep(response: &ProbeResponse) -> bool {
 fn turned_away(case: &Case, requests: &Requests) -> Line {
     let line = match requests.with_credential {
         Some(_) => Link::ThisPi
-            .line(Grade::Unchecked, "unproven: the request with the credential was stopped in front too")
+            .line(Grade::Unchecked, "unproven: the request with the credential was also stopped before this Pi")
             .advise("Check the credential. A redirect is never followed with one."),
-        None => ask_for_credential(Link::ThisPi.line(Grade::Unchecked, "unproven: the request was stopped in front")),
+        None => {
+            ask_for_credential(Link::ThisPi.line(Grade::Unchecked, "unproven: the request was stopped before this Pi"))
+        }
     };
     match case.expects_login_in_front() {
         true => line,
@@ -67,7 +69,7 @@ pub fn no_route(case: &Case, front: SocketAddr, got: &str) -> Line {
 
 pub fn no_endpoint(case: &Case, front: SocketAddr, got: &str) -> Line {
     let line = Link::Traefik.line(Grade::Fault, format!("the route on {front} has no endpoint: {got}"));
-    line.advise("Remove the old route for this host, if it is still there, and see that ours is applied:")
+    line.advise("Remove the old route for this host, if it is still there, and check that ours is applied:")
         .quote(&case.diff_command())
 }
 
@@ -101,7 +103,7 @@ pub fn not_allowed(peers: &str) -> Line {
 pub fn lost(case: &Case) -> Line {
     let running = case.running.map(|running| (text::list(&running.listeners), running.waiting.join("; ")));
     let moved = case.running.and_then(|running| running.missing_address());
-    let moved = moved.map(|address| format!(", and {}", address.complaint())).unwrap_or_default();
+    let moved = moved.map(|address| format!(", and {}", address.describe_missing())).unwrap_or_default();
     let line = |message| Link::ThisPi.line(Grade::Fault, message);
     match running.unwrap_or_default() {
         (listeners, _) if !listeners.is_empty() => {
@@ -123,15 +125,15 @@ pub fn lost(case: &Case) -> Line {
     }
 }
 
-pub fn someone_else(case: &Case, response: &ProbeResponse) -> Line {
+pub fn answered_elsewhere(case: &Case, response: &ProbeResponse) -> Line {
     let who = if is_from_doorstep(response) { "another doorstep" } else { "something else" };
     let line = Link::ThisPi.line(Grade::Fault, format!("{who} answers in the app's place: the request never arrived"));
-    advise_on_rival(line, case)
+    advise_on_competing_route(line, case)
 }
 
-pub fn advise_on_rival(line: Line, case: &Case) -> Line {
+pub fn advise_on_competing_route(line: Line, case: &Case) -> Line {
     case.advise_on_stale_route(line.advise("Most often the old pod still has a route or an endpoint for this host."))
-        .advise("Remove the old one, and see that ours is applied:")
+        .advise("Remove the old one, and check that ours is applied:")
         .quote(&case.diff_command())
         .advise("A cache in front, or a middleware that removes the header Doorstep-Verify, would look the same.")
 }
@@ -139,7 +141,7 @@ pub fn advise_on_rival(line: Line, case: &Case) -> Line {
 pub fn of_tcp_app(case: &Case, front: SocketAddr, change: &Change) -> [Line; 3] {
     let this_pi = match change.accepted {
         1.. if change.refusals.is_empty() => Link::ThisPi
-            .line(Grade::Unchecked, "a connection arrived just then, but in tcp mode no mark can show whose it was"),
+            .line(Grade::Unchecked, "a connection arrived just then, but in tcp mode it cannot be identified as ours"),
         _ => refused(case, change).unwrap_or_else(|| {
             let other_causes = "A missing route, another entry point or a MiddlewareTCP would look the same.";
             lost(case).advise(other_causes)

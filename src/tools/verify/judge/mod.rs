@@ -11,7 +11,7 @@ mod remote;
 use std::time::SystemTime;
 
 pub use self::case::Case;
-use super::facts::{Reached, Requests, Sighting, Traffic, Visit};
+use super::facts::{Observation, Reached, Requests, Traffic, Visit};
 use super::report::{Line, Link, Report};
 use crate::settings::Mode;
 use crate::text;
@@ -45,7 +45,9 @@ fn without_url(case: &Case) -> Line {
 /// The other lines judge the running proxy by the settings that this command has read.
 fn stale_settings(case: &Case) -> Option<Line> {
     let Some(status) = case.status else {
-        return Some(Link::Settings.line(Grade::Note, "this runs away from the Pi, and sees only what a visitor sees"));
+        return Some(
+            Link::Settings.line(Grade::Note, "this is not running on the Pi, so it sees only what a visitor sees"),
+        );
     };
     let prefix = format!("apps.{}.", case.app.name);
     let is_relevant = |key: &&String| key.starts_with(&prefix) || !key.starts_with("apps.");
@@ -88,17 +90,17 @@ fn of_visit(case: &Case, visit: &Visit) -> Report {
 fn add_requests(report: &mut Report, case: &Case, reached: &Reached, requests: &Requests) {
     let furthest = requests.furthest();
     let mut anonymous = anonymous::judge(case, requests);
-    match &furthest.sighting {
-        Sighting::Arrived(arrival) => {
+    match &furthest.observation {
+        Observation::Arrived(arrival) => {
             report.lines.extend(arrival::lines(case, &reached.ends, requests, arrival));
             (report.peer, report.client, report.hop) = (Some(arrival.peer), Some(arrival.client), Some(arrival.hop));
             let is_shown = |link| report.lines.iter().any(|line| line.id == link && line.result < Grade::Unchecked);
             report.proven = [Link::Traefik, Link::ThisPi, Link::App].into_iter().all(is_shown);
         }
-        Sighting::Missed(change) if !case.is_on_standby => {
+        Observation::Missed(change) if !case.is_on_standby => {
             report.lines.extend(missed::lines(case, reached.ends.remote, requests, change));
         }
-        Sighting::Missed(_) | Sighting::Unobserved => {
+        Observation::Missed(_) | Observation::Unobserved => {
             report.lines.extend(remote::lines(case, reached.ends.remote, requests));
             anonymous = remote::anonymous(case, &requests.anonymous);
             if case.is_on_standby && case.status.is_some() {
@@ -109,8 +111,8 @@ fn add_requests(report: &mut Report, case: &Case, reached: &Reached, requests: &
     }
     report.lines.extend(requests.probes.iter().flat_map(|probes| failover::lines(case, probes)));
     report.status = requests.anonymous.status();
-    if let Some((gate, line)) = anonymous {
-        report.stopped_by = gate;
+    if let Some((stopped_by, line)) = anonymous {
+        report.stopped_by = stopped_by;
         report.lines.push(line);
     }
 }

@@ -8,7 +8,7 @@ use super::missed::{is_from_doorstep, is_traefiks_404, no_endpoint, no_route};
 use crate::settings::Login;
 use crate::tools::report::Grade;
 use crate::tools::verify::facts::{Attempt, Requests};
-use crate::tools::verify::report::{Gate, Line, Link};
+use crate::tools::verify::report::{Line, Link, StoppedBy};
 
 pub fn lines(case: &Case, front: SocketAddr, requests: &Requests) -> Vec<Line> {
     let attempt = requests.furthest();
@@ -37,7 +37,7 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests) -> Vec<Line> {
             let fault = app_fault(format!("the app, or Traefik's connection to the Pi, fails: {got}"));
             vec![answers, fault.advise(case.secret_advice())]
         }
-        _ if attempt.is_turned_away() => {
+        _ if attempt.is_refused_or_redirected() => {
             let why = "unproven: a login in front answers in this way even while the Pi is off";
             vec![answers, ask_for_credential(Link::ThisPi.line(Grade::Unchecked, why))]
         }
@@ -60,22 +60,23 @@ pub fn silent(case: &Case, link: Link, got: &str) -> Line {
 }
 
 /// Who stopped the anonymous request, if that shows. `None` if the route failed before any login could act.
-pub fn anonymous(case: &Case, attempt: &Attempt) -> Option<(Option<Gate>, Line)> {
+pub fn anonymous(case: &Case, attempt: &Attempt) -> Option<(Option<StoppedBy>, Line)> {
     let (link, got) = (Link::AnonymousAccess, describe(&attempt.response));
     let needs_login = case.expects_login_in_front() || case.app.auth.is_some() && !is_open_path(case, attempt);
     Some(match attempt.status()? {
         401 | 403 => {
-            let gate = is_from_doorstep(&attempt.response).then_some(Gate::Doorstep);
-            (gate, link.line(Grade::Ok, format!("an anonymous visitor is stopped: {got}")))
+            let stopped_by = is_from_doorstep(&attempt.response).then_some(StoppedBy::Doorstep);
+            (stopped_by, link.line(Grade::Ok, format!("an anonymous visitor is stopped: {got}")))
         }
         200..300 if needs_login && !attempt.response.has_password_field() => {
             let line =
                 link.line(Grade::Fault, format!("the settings have a login, but an anonymous visitor got in: {got}"));
-            (Some(Gate::Nobody), case.advise_on_stale_route(line))
+            (Some(StoppedBy::Nobody), case.advise_on_stale_route(line))
         }
-        200..300 if case.app.login == Some(Login::Nobody) => {
-            (Some(Gate::Nobody), link.line(Grade::Ok, format!("open to everyone, as login = \"none\" says: {got}")))
-        }
+        200..300 if case.app.login == Some(Login::Nobody) => (
+            Some(StoppedBy::Nobody),
+            link.line(Grade::Ok, format!("open to everyone, as login = \"none\" says: {got}")),
+        ),
         200..=399 => (None, link.line(Grade::Unchecked, format!("{got}; only a run on the Pi can tell who answered"))),
         _ => return None,
     })

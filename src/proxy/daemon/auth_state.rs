@@ -1,4 +1,4 @@
-//! The apps' logins over reloads and changes of their files.
+//! The state of the apps' logins, which lasts over reloads and changes of their files.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ use crate::settings::{AppSettings, ForwardAuth, HostGroups, Settings};
 use crate::tls::client::ServerTrust;
 
 /// What the logins need from the disk.
-pub struct LoadedLogins {
+pub struct LoadedAuth {
     new_files: LoginFiles,
     /// By [`ForwardAuth::ca`], whom to accept as an `https://` service.
     trusts: HashMap<Option<PathBuf>, ServerTrust>,
@@ -30,8 +30,8 @@ pub struct LoadedLogins {
     sessions: Option<Arc<Sessions>>,
 }
 
-impl LoadedLogins {
-    /// It blocks. `running` are the settings in force, if any.
+impl LoadedAuth {
+    /// This call blocks. `running` are the settings in effect, if any.
     pub fn read(settings: &Settings, running: Option<&Settings>, changed: &Arc<Notify>) -> Result<Self, String> {
         let mut trusts = HashMap::new();
         for forward in settings.apps.iter().filter_map(|app| app.auth.as_ref()?.forward.as_ref()) {
@@ -40,7 +40,7 @@ impl LoadedLogins {
                 trusts.extend(trust.map(|trust| (forward.ca.clone(), trust)));
             }
         }
-        // No fault of the state stops the proxy: people just sign in again.
+        // An unusable state file does not stop the proxy: people just sign in again.
         let opened = settings.state_dir.as_deref().filter(|_| running.is_none()).map(StateFile::open).transpose();
         let (state, problem) = opened.map_or_else(|fault| (None, Some(fault)), |state| (state, None));
         let stored = state.as_ref().map(StateFile::read).transpose();
@@ -54,21 +54,21 @@ impl LoadedLogins {
     }
 }
 
-pub struct Logins {
+pub struct AuthState {
     files: LoginFiles,
     keys: Arc<ProcessKeys>,
     guesses: Arc<GuessQueue>,
     pub sessions: Arc<Sessions>,
 }
 
-impl Logins {
+impl AuthState {
     pub fn new() -> Result<Self, String> {
         let keys = Arc::new(ProcessKeys::new(&random().ok_or(NO_RANDOM_BYTES)?, Instant::now()));
         Ok(Self { files: LoginFiles::default(), keys, guesses: GuessQueue::new(), sessions: Sessions::new(None, None) })
     }
 
     /// Gives new snapshots their logins. Nothing changes for the `old` ones until [`Self::commit`].
-    pub fn equip(&self, apps: &mut [App], old: &[Arc<App>], loaded: &LoadedLogins) -> Result<(), String> {
+    pub fn attach(&self, apps: &mut [App], old: &[Arc<App>], loaded: &LoadedAuth) -> Result<(), String> {
         let old: HashMap<_, _> = old.iter().map(|app| (app.name(), app)).collect();
         for app in apps.iter_mut() {
             let admitted = app.login.take().map(|login| login.admitted.clone()).unwrap_or_default();
@@ -98,8 +98,9 @@ impl Logins {
         Ok(())
     }
 
-    /// One file's users must not stay on under another's name, nor be cut for a misspelt path.
-    fn check_swap(&self, old: &AppSettings, new: &AppSettings, loaded: &LoadedLogins) -> Result<(), String> {
+    /// Fails if a file in use is replaced by an unreadable one. Keeping the old users would be wrong, and so would
+    /// signing them out over a misspelt path.
+    fn check_swap(&self, old: &AppSettings, new: &AppSettings, loaded: &LoadedAuth) -> Result<(), String> {
         for kind in KINDS {
             let is_in_use = self.files.get(kind, old).is_some_and(|file| !file.entries().is_empty());
             if let Some(file) = loaded.new_files.get(kind, new).filter(|file| is_in_use && !file.was_read()) {
@@ -110,7 +111,7 @@ impl Logins {
         Ok(())
     }
 
-    pub fn commit(&mut self, loaded: LoadedLogins, settings: &Settings, apps: &[Arc<App>]) {
+    pub fn commit(&mut self, loaded: LoadedAuth, settings: &Settings, apps: &[Arc<App>]) {
         self.files.replace(loaded.new_files, settings);
         self.sessions = loaded.sessions.unwrap_or_else(|| self.sessions.clone());
         let (mut files, mut requests) = (HashMap::new(), Vec::new());
@@ -129,7 +130,7 @@ impl Logins {
         self.files.checkers()
     }
 
-    /// Puts into force what the checks of the files have found.
+    /// Puts into effect what the checks of the files have found.
     pub fn follow(&mut self, apps: &[Arc<App>]) {
         if !self.files.follow() {
             return;
