@@ -146,7 +146,7 @@ fn a_route_that_stops_leaving_out_a_siblings_path_publishes_more() {
 
 #[test]
 fn a_folder_from_the_release_is_guarded_however_it_was_saved() {
-    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released");
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/1b0932c");
     for save in [|text: String| text, |text: String| format!("\u{FEFF}{}", text.replace('\n', "\r\n"))] {
         let desk = Desk::new();
         fs::create_dir(desk.path("out")).unwrap();

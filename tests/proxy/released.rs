@@ -5,8 +5,10 @@ mod contract;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
+use ::doorstep::kube_objects::document::parse_stream;
 use contract::{Lines, assert_keeps_list, commands_and_flags, fixture, json_fields};
 use serde_json::Value;
 use tokio_rustls::TlsConnector;
@@ -15,6 +17,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::support::*;
+
+/// The commits whose files are stored, each in a folder of that name.
+const RELEASES: [&str; 2] = ["1b0932c", "43675d4"];
 
 /// Objects may gain fields. Everything else must be equal.
 fn assert_keeps(released: &Value, current: &Value, path: &str) {
@@ -36,26 +41,39 @@ fn copy_fixture(folder: &str, to: &Path) {
     files_in(folder).for_each(|file| _ = fs::copy(&file, to.join(file.file_name().unwrap())).unwrap());
 }
 
+/// Compares the effective settings with those that the release printed into `expected`.
+fn assert_same_settings(release: &str, expected: &str, command: &mut Command) {
+    let folder = fixture(release).canonicalize().unwrap();
+    let expected = fs::read_to_string(folder.join(expected)).unwrap().replace("$DIR", folder.to_str().unwrap());
+    let output = run(command.args(["--print", "--json"]).current_dir(&folder));
+    assert_eq!(output.code, 0, "{release}: {output:?}");
+    assert_keeps(&serde_json::from_str(&expected).unwrap(), &output.json(), release);
+}
+
 #[test]
 fn settings_from_files_variables_and_flags_keep_their_meaning() {
-    let folder = fixture("settings").canonicalize().unwrap();
-    let expectations: Vec<_> = files_in("settings").filter(|file| file.extension().unwrap() == "json").collect();
-    assert!(expectations.len() >= 9);
-    for file in expectations {
-        let expected = fs::read_to_string(&file).unwrap().replace("$DIR", folder.to_str().unwrap());
-        let name = file.file_stem().unwrap().to_str().unwrap();
-        let variables =
-            fs::read_to_string(file.with_extension("env")).unwrap_or(format!("DOORSTEP_CONFIG={name}.toml"));
-        let variables = variables.lines().map(|line| line.split_once('=').unwrap());
-        let as_flag = |(name, value): (&str, &str)| {
-            format!("--{}={value}", name.trim_start_matches("DOORSTEP_").to_lowercase().replace('_', "-"))
-        };
-        let check = || doorstep(&["check", "--print", "--json"]);
-        for command in [check().envs(variables.clone()), check().args(variables.map(as_flag))] {
-            let output = run(command.current_dir(&folder));
-            assert_eq!(output.code, 0, "{name}: {output:?}");
-            assert_keeps(&serde_json::from_str(&expected).unwrap(), &output.json(), name);
-        }
+    for release in RELEASES {
+        assert_same_settings(release, "doorstep.json", &mut doorstep(&["check", "--config", "doorstep.toml"]));
+    }
+    let variables = fs::read_to_string(fixture("1b0932c/variables.env")).unwrap();
+    let variables = variables.lines().map(|line| line.split_once('=').unwrap());
+    let as_flag = |(name, value): (&str, &str)| {
+        format!("--{}={value}", name.trim_start_matches("DOORSTEP_").to_lowercase().replace('_', "-"))
+    };
+    assert_same_settings("1b0932c", "variables.json", doorstep(&["check"]).envs(variables.clone()));
+    assert_same_settings("1b0932c", "variables.json", doorstep(&["check"]).args(variables.map(as_flag)));
+}
+
+#[tokio::test]
+async fn users_and_tokens_still_get_in() {
+    let [users, tokens] = ["users", "tokens"].map(|name| fixture("43675d4").join(name).display().to_string());
+    let rig = Rig::start(Wire::PLAIN, &format!("auth.users_file = '{users}'\nauth.tokens_file = '{tokens}'")).await;
+    assert_eq!(rig.get("/", &[]).await.status, 401);
+    // The first is alice:wonderland.
+    for credential in
+        ["Basic YWxpY2U6d29uZGVybGFuZA==", "Bearer doorstep_token_AllDxC4taFyuN9Ma-t499V9k5E3tfzOoyhXAIZsN1xY"]
+    {
+        assert_eq!(rig.get("/", &[("authorization", credential)]).await.status, 200, "{credential}");
     }
 }
 
@@ -65,20 +83,45 @@ fn commands_and_flags_remain() {
     assert_keeps_list("doorstep-flags", commands_and_flags(help));
 }
 
+/// Since 43675d4, a route with middlewares ranks up to 3 above Traefik's default, which is the length of its rule.
+fn remove_guard_priorities(object: &mut Value) {
+    let routes = object.pointer_mut("/spec/routes").and_then(Value::as_array_mut);
+    for route in routes.into_iter().flatten().filter(|route| route["middlewares"].is_array()) {
+        let default = route["match"].as_str().unwrap().len() as u64;
+        if let Some(priority) = route.as_object_mut().unwrap().remove("priority") {
+            assert!((default..=default + 3).contains(&priority.as_u64().unwrap()), "{route}: {priority}");
+        }
+    }
+}
+
 #[test]
-fn a_manifests_folder_is_rewritten_in_place() {
-    let scratch = tempfile::tempdir().unwrap();
-    let out = scratch.path().join("manifests");
-    copy_fixture("manifests", &out);
-    let mut command = doorstep(&["manifests", "--json", "--config", "manifests.toml", "--out"]);
-    command.arg(&out).current_dir(fixture(""));
-    let report = run(command.args(["-n", "moved"])).json();
-    assert!(report["ok"] == true && report["warnings"] == Value::Array(Vec::new()), "{report}");
-    for file in files_in("manifests") {
-        let current = fs::read_to_string(out.join(file.file_name().unwrap())).unwrap();
-        let mut lines = current.lines();
-        for line in fs::read_to_string(&file).unwrap().replace("namespace: apps", "namespace: moved").lines() {
-            assert!(lines.any(|kept| kept == line), "`{line}` is gone from {}:\n{current}", file.display());
+fn a_manifests_folder_is_rewritten_in_place_with_the_same_routes() {
+    for (release, settings, namespace) in [("1b0932c", "manifests.toml", "moved"), ("43675d4", "doorstep.toml", "apps")]
+    {
+        let scratch = tempfile::tempdir().unwrap();
+        let (stored, out) = (format!("{release}/manifests"), scratch.path().join("manifests"));
+        copy_fixture(&stored, &out);
+        let mut command = doorstep(&["manifests", "--json", "--config", settings, "-n", namespace, "--out"]);
+        let report = run(command.arg(&out).current_dir(fixture(release))).json();
+        assert!(report["ok"] == true && report["warnings"] == Value::Array(Vec::new()), "{report}");
+        for file in files_in(&stored) {
+            let old = fs::read_to_string(&file).unwrap().replace("namespace: apps", &format!("namespace: {namespace}"));
+            let new = parse_stream(&fs::read_to_string(out.join(file.file_name().unwrap())).unwrap()).unwrap();
+            for mut object in parse_stream(&old).unwrap() {
+                // A transport's timeouts and pool size are tuning, and no part of the route.
+                if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
+                    spec.retain(|field, _| !["forwardingTimeouts", "maxIdleConnsPerHost"].contains(&field.as_str()));
+                }
+                // Since 1b0932c, a TCP route also offers what psql needs.
+                if let ("1b0932c", Some(Value::Array(offered))) = (release, object.pointer_mut("/spec/alpnProtocols")) {
+                    offered.push("postgresql".into());
+                }
+                let path = format!("{}: {}", file.display(), object["kind"]);
+                let current = new.iter().find(|new| new["kind"] == object["kind"]);
+                let mut current = current.unwrap_or_else(|| panic!("{path} is gone")).clone();
+                remove_guard_priorities(&mut current);
+                assert_keeps(&object, &current, &path);
+            }
         }
     }
 }
@@ -103,10 +146,16 @@ const MUTUAL_TLS: &str = "tls.cert = 'pair/server.crt'\ntls.key = 'pair/server.k
 
 #[tokio::test]
 async fn a_pair_folder_serves_mutual_tls_and_renews() {
+    for release in RELEASES {
+        serve_and_renew(&format!("{release}/pair")).await;
+    }
+}
+
+async fn serve_and_renew(stored: &str) {
     let mut rig = Rig::prepare(Wire::PLAIN, MUTUAL_TLS);
-    copy_fixture("pair", &rig.proxy.path("pair"));
+    copy_fixture(stored, &rig.proxy.path("pair"));
     rig.proxy.launch(|_| {}).await;
-    let (released, renewed) = (fixture("pair"), rig.proxy.path("pair"));
+    let (released, renewed) = (fixture(stored), rig.proxy.path("pair"));
     assert_eq!(status_with_client_of(&released, &rig).await, 200);
 
     assert_eq!(run(doorstep(&["pair", "--renew", "--out"]).arg(&renewed)).code, 0);
@@ -149,7 +198,7 @@ async fn json_fields_and_metrics_remain() {
     let upstream = format!("[apps.web]\nupstream = '{}'", rig.app.raw.address);
     rig.proxy.write("doorstep.toml", rig.proxy.settings().replace("[apps.web]", &upstream));
     rig.proxy.write("nodes.allow", "192.0.2.10\n");
-    copy_fixture("pair", &rig.proxy.path("pair"));
+    copy_fixture("1b0932c/pair", &rig.proxy.path("pair"));
     rig.proxy.launch(|_| {}).await;
     rig.get("/", &[("x-forwarded-for", "203.0.113.7")]).await;
     rig.get("/", &[("host", "other.example.org")]).await;

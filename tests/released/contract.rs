@@ -19,10 +19,37 @@ pub fn assert_keeps_list(name: &str, current: Lines) {
     let missing: Vec<_> = released.difference(&current).collect();
     assert!(missing.is_empty(), "released, but gone from {name}: {missing:#?}");
     if std::env::var_os("DOORSTEP_RECORD").is_some() {
-        fs::write(path, current.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+        let shown = names_in_the_docs();
+        let recorded = current.iter().filter(|line| shown.contains(last_name(line)));
+        fs::write(path, recorded.map(|line| format!("{line}\n")).collect::<String>()).unwrap();
     } else {
         assert!(!released.is_empty(), "{name} is empty");
     }
+}
+
+/// Each word of the docs that is in code quotes or in a code block.
+fn names_in_the_docs() -> Lines {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = fs::read_dir(top.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.chain([top.join("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md"));
+    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
+    let code = text.split('`').skip(1).step_by(2);
+    code.flat_map(|code| code.split(|c| !is_in_name(c)))
+        .map(|word| word.trim_start_matches("doorstep_").into())
+        .collect()
+}
+
+/// The flag, value, field or metric that a line of a list is about.
+fn last_name(line: &str) -> &str {
+    let line = line.split(':').next().unwrap();
+    let line = [" gauge", " counter", " histogram"].iter().fold(line, |line, kind| line.trim_end_matches(kind));
+    // The values of these labels come from the test, or are the histogram's buckets.
+    let line = [" app=", " le="].iter().fold(line, |line, label| line.split(label).next().unwrap());
+    line.split(|c| !is_in_name(c)).rfind(|word| !word.is_empty()).unwrap_or_default().trim_start_matches("doorstep_")
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
 /// A line for each field, such as `status.apps[].name`, and one more with its type unless it is null.
