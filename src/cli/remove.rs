@@ -127,7 +127,7 @@ impl Removed {
             self.notes.iter().flat_map(|note| note.lines()).map(|it| format!("{}\n", printable(it))).collect();
         format!(
             "{heading}:\n\n{}\n{outcome}Next:\n{}If the objects are in Git, delete {} there instead, and run \
-             `doorstep manifests --out` again.\n{notes}",
+             `doorstep manifests --out` again if other apps remain.\n{notes}",
             indented(&self.lines),
             indented(&self.next.join("\n")),
             self.manifest_file,

@@ -6,6 +6,9 @@ pub const AGENT_LABEL: &str = "doorstep.internal/agent";
 pub const INTERFACE_ANNOTATION: &str = "doorstep.internal/interface";
 /// The value of that annotation for an app that listens on a wildcard address.
 pub const ANY_INTERFACE: &str = "*";
+/// The remedy for any trouble with certificates from the agent.
+pub const AGENT_RENEWS: &str =
+    "The agent renews the certificates and fills Traefik's Secret. `journalctl -u doorstep-agent` says what stops it.";
 
 /// The name of the service account, its roles, and the Secret for Traefik.
 pub fn object_name(device: &str) -> String {
@@ -20,4 +23,9 @@ pub fn anchor_name(device: &str) -> String {
 /// The empty EndpointSlice on which the agent tries the admission policies, before any app has a slice.
 pub fn probe_name(device: &str) -> String {
     format!("doorstep-probe-{device}")
+}
+
+/// Whether an agent fills the Secret of this name, and not `doorstep pair`.
+pub fn is_agents_secret(name: &str) -> bool {
+    name.starts_with(&object_name(""))
 }

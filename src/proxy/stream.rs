@@ -121,8 +121,9 @@ impl Stream {
         self.is_about_to_close = true;
     }
 
-    /// Sets the most unsent bytes that the kernel takes. Above the usual bound, TLS takes a whole batch too.
+    /// Sets the most unsent bytes that the kernel takes. Over TLS that is one batch at most, which TLS then takes too.
     pub fn limit_unsent(&mut self, limit: u32) {
+        let limit = if self.is_tls() { limit.min(TLS_BATCH as u32) } else { limit };
         if std::mem::replace(&mut self.unsent_limit, limit) != limit {
             let _ = SockRef::from(&*self).set_tcp_notsent_lowat(limit);
             self.limit_tls_buffer(if limit > MAX_UNSENT { TLS_BATCH } else { TLS_SEND_BUFFER });

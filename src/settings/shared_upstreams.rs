@@ -204,3 +204,22 @@ fn overlaps<'a>(members: &'a [Member]) -> impl Iterator<Item = (usize, Fault)> +
         Some((position, Fault::new(what, remedy)))
     })
 }
+
+/// The paths of `guarded`'s upstream that one of `apps` lets through without its login, under whichever host name.
+pub fn unguarded_paths<'a>(guarded: &'a AppSettings, apps: &'a [Arc<AppSettings>]) -> BTreeSet<(&'a str, &'a str)> {
+    let has_login = |app: &AppSettings| app.auth.is_some() || app.login == Some(Login::Traefik);
+    let program = |app: &AppSettings| Program::of(&app.upstream.target).filter(|_| !app.has_separate_upstream);
+    let Some(own) = program(guarded).filter(|_| has_login(guarded)) else { return BTreeSet::new() };
+    let mut found = BTreeSet::new();
+    for other in apps.iter().filter(|other| !has_login(other) && other.name != guarded.name) {
+        let reaches = |path: &&str| {
+            published(other).iter().any(|outer| is_under(path, outer.upstream_path) || *path == outer.upstream_path)
+                && other.http.shared_upstream.as_ref().is_none_or(|it| it.is_unguarded(path) == Ok(true))
+        };
+        if program(other).as_ref() == Some(&own) {
+            let paths = published(guarded).into_iter().map(|it| it.upstream_path);
+            found.extend(paths.filter(reaches).map(|path| (if path.is_empty() { "/" } else { path }, &*other.name)));
+        }
+    }
+    found
+}

@@ -8,11 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 pub fn append(file: &[u8], lines: &str) -> Vec<u8> {
     let mut saved = SavedFile::new(file);
     let is_blank = |line: &[u8]| matches!(line, b"\n" | b"\r" | b"\r\n");
-    let gap = match saved.lines.last() {
-        Some(last) if !last.ends_with(b"\n") && !last.ends_with(b"\r") => "\n\n",
-        Some(last) if !is_blank(last) => "\n",
-        _ => "",
-    };
+    let gap = if saved.lines.last().is_some_and(|last| !is_blank(last)) { "\n" } else { "" };
     saved.insert(saved.lines.len(), &format!("{gap}{lines}"));
     saved.into_bytes()
 }
@@ -51,6 +47,9 @@ impl<'a> SavedFile<'a> {
     fn insert(&mut self, index: usize, text: &str) {
         let is_used = |end: &&str| self.lines.iter().any(|line| line.ends_with(end.as_bytes()));
         let line_end = ["\r\n", "\n", "\r"].into_iter().find(is_used).unwrap_or("\n");
+        if let Some(last) = self.lines[..index].last_mut().filter(|line| !matches!(line.last(), Some(b'\n' | b'\r'))) {
+            last.extend(line_end.bytes());
+        }
         self.lines.insert(index, text.replace('\n', line_end).into());
     }
 

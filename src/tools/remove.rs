@@ -5,13 +5,17 @@ use std::sync::Arc;
 use super::add::SettingsFile;
 use super::manifests::{self, prune};
 use crate::kube_objects::names::{DEVICE_LABEL, INSTANCE_LABEL, PRODUCT_LABEL};
-use crate::settings::{AppSettings, ClusterFlags, Files, Invalid, Outline, Problem, Settings, Sources, print};
+use crate::settings::{
+    AppSettings, ClusterFlags, Files, Invalid, Outline, Problem, Settings, Sources, print, unguarded_paths,
+};
 use crate::text::{self, Fault};
 
 pub struct Removal {
     pub app: Arc<AppSettings>,
     /// The app alone, as `--app` loads it.
     alone: Settings,
+    /// A path of the upstream that only this app's presence keeps from another app, with that app's name.
+    opened: Option<(String, String)>,
     /// The file without the app.
     pub bytes: Vec<u8>,
     /// The lines that go.
@@ -36,15 +40,21 @@ impl Removal {
         let (before, alone) = (load(file.bytes(), None)?, load(file.bytes(), Some(name))?);
         let (numbers, lines) = outline.lines_of(name);
         let bytes = text::remove_lines(file.bytes(), &numbers);
+        let rest = load(&bytes, None).ok();
         let is_clean = match before.apps.len() {
             1 => Outline::parse(&file.path, &bytes).is_ok_and(|rest| rest.apps().next().is_none()),
-            _ => load(&bytes, None).is_ok_and(|rest| print::differing_keys(&before, &rest) == [format!("apps.{name}")]),
+            _ => rest.as_ref().is_some_and(|rest| print::differing_keys(&before, rest) == [format!("apps.{name}")]),
         };
         if !is_clean {
             let what = format!("`{name}` shares a line of {} with other settings", file.path.display());
             return Err(refuse(what, "take it out yourself, and run `doorstep reload`".into()));
         }
-        Ok(Self { app: alone.apps[0].clone(), alone, bytes, lines })
+        let app = alone.apps[0].clone();
+        let opened = rest.and_then(|rest| {
+            let opened = &unguarded_paths(&app, &rest.apps) - &unguarded_paths(&app, &before.apps);
+            opened.first().map(|&(path, other)| (path.to_owned(), other.to_owned()))
+        });
+        Ok(Self { app, alone, opened, bytes, lines })
     }
 
     pub fn is_last(&self) -> bool {
@@ -62,16 +72,17 @@ impl Removal {
             other.upstream.target == app.upstream.target
                 || other.upstream.addresses().iter().any(|address| app.upstream.addresses().contains(address))
         };
-        for other in self.alone.hidden_apps().iter().filter(|other| is_same_program(other) && lacks_guard(other)) {
-            if let Some(url) = published(app).find(|url| published(other).any(|outer| url.starts_with(&outer))) {
-                let what = format!(
-                    "without `{}`, {url} would reach its upstream through `{}`, which lacks its login",
-                    app.name, other.name
-                );
-                return Err(Fault::new(what, "remove that app too or guard it first, or pass --allow-weaker"));
-            }
-        }
-        Ok(())
+        let mut weaker = self.alone.hidden_apps().iter().filter(|other| is_same_program(other) && lacks_guard(other));
+        let on_same_host = weaker.find_map(|other| {
+            let url = published(app).find(|url| published(other).any(|outer| url.starts_with(&outer)))?;
+            Some((url, other.name.clone()))
+        });
+        let Some((place, other)) = on_same_host.or(self.opened.clone()) else { return Ok(()) };
+        let what = format!(
+            "without `{}`, {place} would reach its upstream through `{other}`, which lacks its login",
+            app.name
+        );
+        Err(Fault::new(what, "remove that app too or guard it first, or pass --allow-weaker"))
     }
 
     /// Whether another app's route leaves out this app's paths, and so changes.

@@ -109,6 +109,11 @@ impl Certificates {
         ]
     }
 
+    /// Whether a Secret's `ca.crt` is from these certificates, at whichever step.
+    pub fn has_authority_in(&self, roots: &[u8]) -> bool {
+        memchr::memmem::find(roots, self.current.ca.as_bytes()).is_some()
+    }
+
     fn next_from(&self, first: Step) -> Option<&Generation> {
         self.next.as_ref().filter(|(step, _)| *step >= first).map(|(_, next)| next)
     }

@@ -123,6 +123,10 @@ impl Follower<'_> {
             };
             exists = true;
             if data.iter().any(|(key, value)| held.get(*key) != Some(value)) {
+                self.health.check_conflict(&self.state.credential.enrollment.device)?;
+                if held.get("ca.crt").is_some_and(|roots| !self.state.certificates.has_authority_in(&roots.0)) {
+                    self.health.note_takeover(task);
+                }
                 let patched = self.api.bounded(async || secrets.patch(&name, &params, &patch).await).await;
                 patched.map_err(|error| format!("cannot fill the Secret {namespace}/{name}: {error}"))?;
                 log(&format!("filled the Secret {namespace}/{name}"));
@@ -161,6 +165,7 @@ impl Follower<'_> {
         let (namespace, name) = (slice.metadata.namespace(), slice.metadata.name());
         let failed = |why: String| format!("cannot set the address of the slice {namespace}/{name}: {why}");
         let Some(patch) = self.addresses.patch_for(&slice).map_err(failed)? else { return Ok(()) };
+        self.health.check_conflict(&self.state.credential.enrollment.device)?;
         let params = PatchParams::apply(FIELD_MANAGER).force();
         let apply = async || match slices.patch(name, &params, &Patch::Apply(&patch)).await {
             // The slice has changed meanwhile, and the watch brings its new version.

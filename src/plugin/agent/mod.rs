@@ -201,8 +201,9 @@ impl Agent<'_> {
         let preflight = Preflight { api: &api, enrollment, addresses: Addresses::new(interfaces, &enrollment.lan) };
         preflight.check_policies().await?;
         let notes = preflight.unlabelled_slices().await?;
-        let credential = Credential::renew(&api, enrollment, now).await?;
         let kept = self.state.borrow().as_ref().map(|state| state.certificates.clone());
+        preflight.check_no_other_agent(kept.as_ref()).await?;
+        let credential = Credential::renew(&api, enrollment, now).await?;
         let certificates = kept.map_or_else(|| Certificates::new(now), Ok).map_err(|fault| fault.what)?;
         self.start_with(self.commit(State { credential, certificates })?);
         log(&format!("joined {} as {}", enrollment.server, enrollment.device));

@@ -4,16 +4,17 @@ use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Node, Secret};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::{ByteString, NamespaceResourceScope};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::address::{Addresses, endpoints};
+use super::address::{Addresses, FIELD_MANAGER, endpoints};
+use super::certificates::Certificates;
 use crate::control::agent::Enrollment;
 use crate::kube_objects::agent::{object_name, probe_name};
 use crate::kube_objects::names::DEVICE_LABEL;
@@ -24,7 +25,9 @@ use crate::plugin::shell::Kubectl;
 use crate::plugin::token;
 
 /// The API server takes a moment to load roles and policies that were only just applied.
-const PATIENCE: Duration = Duration::from_secs(10);
+const POLICY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than an agent waits before it starts a watch again.
+const OTHER_AGENT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Preflight<'a> {
     pub api: &'a ApiConnection,
@@ -34,7 +37,7 @@ pub struct Preflight<'a> {
 
 impl Preflight<'_> {
     pub async fn check_policies(&self) -> Result<(), String> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + POLICY_TIMEOUT;
         loop {
             match self.try_misuses().await {
                 Err(_) if Instant::now() < deadline => sleep(Duration::from_secs(1)).await,
@@ -92,6 +95,29 @@ impl Preflight<'_> {
         let (objects, params) = (Api::<K>::namespaced(self.api.client.clone(), namespace), PatchParams::default());
         let params = params.dry_run();
         self.api.bounded(async || objects.patch(name, &params, &Patch::Merge(patch)).await.map(drop)).await
+    }
+
+    /// Fails if another Pi's agent runs under this name. Such an agent undoes any change of the Secret, so a harmless
+    /// one finds it.
+    pub async fn check_no_other_agent(&self, own: Option<&Certificates>) -> Result<(), String> {
+        let (device, home) = (&self.enrollment.device, self.enrollment.home_namespace());
+        let (secrets, name) = (Api::<Secret>::namespaced(self.api.client.clone(), home), object_name(device));
+        let failed = |error| format!("cannot check the Secret {home}/{name}: {error}");
+        let read = async || {
+            let secret = self.api.bounded(async || secrets.get(&name).await).await.map_err(failed)?;
+            Ok::<_, String>(secret.data.unwrap_or_default().remove("ca.crt"))
+        };
+        let is_foreign = |roots: &ByteString| !own.is_some_and(|own| own.has_authority_in(&roots.0));
+        let Some(mut roots) = read().await?.filter(is_foreign) else { return Ok(()) };
+        roots.0.push(b'\n');
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let patch = Patch::Merge(json!({"data": {"ca.crt": roots}}));
+        self.api.bounded(async || secrets.patch(&name, &params, &patch).await).await.map_err(failed)?;
+        sleep(OTHER_AGENT_TIMEOUT).await;
+        if read().await? == Some(roots) {
+            return Ok(());
+        }
+        Err(format!("another Pi's agent is running as `{device}`; enroll this Pi under another name, or stop that one"))
     }
 
     /// A note for each slice that leads to this Pi, but that the agent may not claim for lack of the label.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::app::Keys;
 use super::draft::DraftApp;
 use crate::plugin::Error;
@@ -63,6 +65,10 @@ impl Layout {
             Error::Usage(format!("--config {}: {}", path.display(), list(problems.iter().map(|it| it.to_notice()))))
         };
         let file = SettingsFile::open(path).map_err(|fault| Error::Usage(fault.to_string()))?;
+        if Encoding::for_bom(file.bytes()).is_some_and(|(encoding, _)| encoding != UTF_8) {
+            let path = path.display();
+            return Err(Error::Usage(format!("{path} is UTF-16, so nothing can be appended to it; save it as UTF-8")));
+        }
         let (mut toml, mut ports) = (String::new(), BTreeSet::new());
         for mut app in apps {
             let existing = Draft::new(&file, &app.name).map_err(unusable)?;

@@ -11,8 +11,10 @@ use crate::policy::path::is_under;
 use crate::policy::refusal::Refusal;
 use crate::policy::router::Router;
 use crate::proxy::snapshot::App;
-use crate::settings::{AppSettings, AuthSettings, Fault, ListenerSettings, Login, Settings};
+use crate::settings::{AppSettings, AuthSettings, Fault, ListenerSettings, Login, Settings, unguarded_paths};
 use crate::text;
+
+const UNTIL_APPLIED: &str = "so anyone can reach it unless its route with Traefik's login is applied already";
 
 /// A shared listener's choice of app.
 struct Routes {
@@ -97,6 +99,9 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
     for app in old.apps.iter().filter(|app| app.auth.is_some() || app.login == Some(Login::Traefik)) {
         let name = &app.name;
         match (&app.auth, by_name.get(name).map(|next| (next, &next.auth))) {
+            (Some(_), Some((next, None))) if is_guarded(next) => {
+                losses.push(format!("`{name}` no longer asks for a login, {UNTIL_APPLIED}"));
+            }
             (Some(_), Some((_, None))) => losses.push(format!("`{name}` no longer asks for a login")),
             (Some(auth), Some((next, Some(next_auth)))) => {
                 let lists = [(&auth.open_paths, &next_auth.open_paths), (&app.open_upgrades, &next.open_upgrades)];
@@ -112,11 +117,24 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
             }
             _ => {}
         }
-        losses.extend(published(app).filter_map(|(host, path)| {
-            let successor =
-                &owner(host, &path).filter(|successor| successor.name != *name && !is_guarded(successor))?.name;
-            Some(format!("{host}{path} moves from `{name}` to `{successor}`, which asks for no login"))
-        }));
+        let mut successors = Vec::new();
+        for (host, path) in published(app) {
+            let Some(next) = owner(host, &path).filter(|next| next.name != *name) else { continue };
+            let moved = format!("{host}{path} moves from `{name}` to `{}`, which asks for no login", next.name);
+            if !is_guarded(next) {
+                losses.push(moved);
+            } else if app.auth.is_some() && next.auth.is_none() {
+                losses.push(format!("{moved}, {UNTIL_APPLIED}"));
+            }
+            successors.push(&*next.name);
+        }
+        // An app that is still there has had its warning above, if it has lost its login.
+        if by_name.get(name).is_none_or(|next| is_guarded(next)) {
+            let opened = &unguarded_paths(app, &new.apps) - &unguarded_paths(app, &old.apps);
+            losses.extend(opened.iter().filter(|(_, other)| !successors.contains(other)).map(|(path, other)| {
+                format!("`{other}` asks for no login, and now reaches {path} of the upstream that `{name}` guarded")
+            }));
+        }
     }
     losses.into_iter().map(|what| Fault::new(what, "if that is not meant, undo the change and reload")).collect()
 }

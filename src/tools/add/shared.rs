@@ -33,7 +33,9 @@ pub fn inherit(draft: &Draft, table: &mut Table) {
         }
         return;
     };
-    for group in groups() {
+    // A fixed address would keep the agent from following the Pi's.
+    let is_followed = draft.outline.provides(&CLUSTER_AGENT_NAMESPACES) && first.cluster.standby.is_none();
+    for group in groups().into_iter().filter(|group| !is_followed || group[0].name != CLUSTER_ADDRESS.name) {
         let of_first = |key: &KeySpec| draft.outline.own_value(&first.name, key);
         let has_other_list = group[0].name == ALLOW.name && draft.outline.provides(&ALLOW_FILE);
         if !has_other_list

@@ -219,14 +219,20 @@ static SERVICES: [KnownApp; 4] = [
         "",
         Service::Mqtt,
         NO_ADVICE,
-        ("Turn anonymous clients off. For Mosquitto, make a file with mosquitto_passwd, and set:", MOSQUITTO_LOGIN),
+        (
+            "Turn anonymous clients off. For Mosquitto, make a file with mosquitto_passwd that its user owns, and set:",
+            MOSQUITTO_LOGIN,
+        ),
     ),
     service(
         "Mosquitto",
         "mosquitto",
         Service::Mqtt,
         ("In mosquitto.conf:", "listener {port} 127.0.0.1"),
-        ("Run `mosquitto_passwd -c /etc/mosquitto/passwd NAME`, and set in mosquitto.conf:", MOSQUITTO_LOGIN),
+        (
+            "Run `mosquitto_passwd -c /etc/mosquitto/passwd NAME && chown mosquitto: /etc/mosquitto/passwd`, and set in mosquitto.conf:",
+            MOSQUITTO_LOGIN,
+        ),
     ),
 ];
 

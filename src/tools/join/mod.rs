@@ -12,7 +12,7 @@ use crate::control::agent::{self, AgentStatus, DEFAULT_FOLDER, Enrollment};
 use crate::text::{self, Fault};
 
 const UNIT: &str = "doorstep-agent";
-const PATIENCE: Duration = Duration::from_secs(30);
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the agent's notes, once the allow-list and the certificates are in place on both sides.
 pub fn hand_over(socket: &Path, enrollment: &Enrollment) -> Result<Vec<String>, Fault> {
@@ -29,7 +29,7 @@ pub fn hand_over(socket: &Path, enrollment: &Enrollment) -> Result<Vec<String>, 
     if is_service {
         systemctl("enable")?;
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + READY_TIMEOUT;
     loop {
         let status = agent::status(socket).unwrap_or_else(|error| AgentStatus::unreachable(socket, &error));
         if status.is_healthy {

@@ -29,6 +29,10 @@ impl SettingsChange {
         let apps = load_apps(&file.path, file.bytes())?;
         let bytes = without_stale_namespaces(file.bytes(), enrollment);
         let outline = Outline::parse(&file.path, &bytes)?;
+        if apps.iter().any(|app| app.cluster.is_on_standby()) {
+            let what = "this is the standby, which runs without an agent";
+            return Err(refuse(Fault::new(what, "give it `allow` and the files from `doorstep pair` instead")));
+        }
         check_device(&outline, &apps, &enrollment.device)?;
 
         let path = |name| json!(socket.with_file_name(name).to_string_lossy());
@@ -68,7 +72,12 @@ impl SettingsChange {
             let hop = |app: &AppSettings| (app.tls.clone(), app.cluster.namespace.clone());
             after.iter().map(|app| hop(app)).eq(apps.iter().map(|app| hop(app)))
         });
-        let after = after.ok_or_else(|| change.needs_editing_by_hand())?;
+        let after = after.ok_or_else(unfit_layout)?;
+        let namespaces = Outline::parse(&file.path, &change.bytes)?.default_value(&keys::CLUSTER_AGENT_NAMESPACES);
+        if namespaces != Some(enrollment.namespaces.join(", ")) {
+            let remedy = format!("set it to {} in [defaults], and join again", json!(enrollment.namespaces));
+            return Err(refuse(Fault::new("cluster.agent_namespaces lists other namespaces than the token", remedy)));
+        }
         change.notes.extend(notes_on_apps(&after, enrollment, &socket.with_file_name(SERVER_FILE)));
         Ok(change)
     }
@@ -80,7 +89,7 @@ impl SettingsChange {
         }
         let header = table.map(|name| format!("[{name}]\n")).unwrap_or_default();
         self.lines += &format!("{header}{lines}");
-        let outline = Outline::parse(path, &self.bytes).map_err(|_| self.needs_editing_by_hand())?;
+        let outline = Outline::parse(path, &self.bytes).map_err(|_| unfit_layout())?;
         let position = match table {
             None => (!outline.can_append(&keys::AGENT_SOCKET) || !outline.can_append(&keys::ALLOW_FILE)).then_some(0),
             Some(name) => header_line(&self.bytes, name),
@@ -91,14 +100,11 @@ impl SettingsChange {
         };
         Ok(())
     }
+}
 
-    fn needs_editing_by_hand(&self) -> Invalid {
-        let remedy = format!(
-            "give each table a header such as [defaults] or [apps.NAME], or add these yourself:\n{}",
-            self.lines
-        );
-        refuse(Fault::new("the agent's keys do not fit into the settings file as it is laid out", remedy))
-    }
+fn unfit_layout() -> Invalid {
+    let remedy = "write [defaults] and each [apps.NAME] as a header over dotted keys, such as `cluster.namespace`";
+    refuse(Fault::new("the agent's keys do not fit into the settings file as it is laid out", remedy))
 }
 
 fn refuse(fault: Fault) -> Invalid {
@@ -125,8 +131,10 @@ fn header_line(bytes: &[u8], table: &str) -> Option<usize> {
 /// Takes out the line that an earlier `join` wrote, if the namespaces are no longer the same.
 fn without_stale_namespaces(bytes: &[u8], enrollment: &Enrollment) -> Vec<u8> {
     let (start, current) = (format!("{} = [", keys::CLUSTER_AGENT_NAMESPACES.name), json!(enrollment.namespaces));
-    let is_stale =
-        |line: &str| line.starts_with(&start) && line.ends_with(']') && !line.ends_with(&current.to_string());
+    let is_stale = |line: &str| {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        line.starts_with(&start) && line.ends_with(']') && !line.ends_with(&current.to_string())
+    };
     let stale = numbered_lines(bytes).into_iter().filter(|(_, line)| is_stale(line)).map(|(number, _)| number);
     text::remove_lines(bytes, &BTreeSet::from_iter(stale))
 }
@@ -181,10 +189,11 @@ fn notes_on_apps(apps: &[std::sync::Arc<AppSettings>], enrollment: &Enrollment, 
         note(
             &|app| app.tls.as_ref().is_none_or(|tls| tls.cert != certificate),
             "the hop stays as it is. To move to the agent's mutual TLS, remove the app's `tls` lines and cluster.secret, \
-             and run these two commands. The app is down between them.\n  \
+             and run this where you have kubectl, with `ssh PI` before each `doorstep`:\n  \
              doorstep manifests | kubectl get -f - --ignore-not-found -o json | doorstep manifests --replaces - | \
-             kubectl apply --server-side --force-conflicts -f -\n  \
-             sudo systemctl reload doorstep",
+             kubectl apply --server-side --force-conflicts -f -\n\
+             Only if that succeeds, run this on the Pi. The app is down until then.\n  \
+             sudo doorstep reload",
         ),
     ];
     notes.into_iter().flatten().collect()

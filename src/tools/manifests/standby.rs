@@ -3,6 +3,7 @@
 use super::endpoint;
 use super::findings::Findings;
 use super::kind::RouteKind;
+use crate::kube_objects::agent::is_agents_secret;
 use crate::kube_objects::names;
 use crate::policy::host::{Scheme, Site, is_plain_path};
 use crate::settings::{AppSettings, ClusterSettings};
@@ -46,6 +47,12 @@ pub(super) fn check(app: &AppSettings, cluster: &ClusterSettings, name: &str, fi
             findings.reject("a rule of Traefik's cannot hold this health_path", "use letters, digits and `/-._~`");
         }
         Some(_) => {}
+    }
+    if app.tls.is_some() && is_agents_secret(cluster.standby_secret()) {
+        findings.reject(
+            "the standby cannot use the first Pi's agent's certificates",
+            "make its own with `doorstep pair --secret standby-tls`, and set cluster.standby_secret",
+        );
     }
     if names::service(&service_name(name)).is_err() {
         findings.reject(format!("`{name}` is too long to name the standby's Service"), "shorten it in cluster.name");

@@ -201,7 +201,7 @@ def test_a_rotation_that_is_cut_at_each_step_loses_nothing(traefik, pi, victim):
 
 
 def test_a_pi_that_was_off_or_has_a_wrong_clock_heals(cluster, traefik, pi):
-    publish(pi, traefik, "app")
+    publish(pi, traefik, "app").stop()
     pi.agent.kill()
     state, ended = pi.state(), pi.host.home / "ended"
     pi.host.run("faketime", "-f", "-2d", "doorstep", "pair", "--days=1", "--out", ended)
@@ -215,6 +215,7 @@ def test_a_pi_that_was_off_or_has_a_wrong_clock_heals(cluster, traefik, pi):
         "expires": int(time.time()) - 86400,
     }
     (pi.folder / "server.pem").write_text(state["certificates"]["current"]["server"])
+    pi.start()
     wait_for("the outage", lambda: traefik.request(pi.url("app")).status >= 500)
     old = pi.enrollment.secret()
     state["credential"]["renewed"] -= 2 * 86400

@@ -23,10 +23,19 @@ pub fn same_host_and_path(snapshot: &Snapshot, out: &mut CheckResults) {
             }
         }
     }
+    let mut guarded = HashMap::<_, Vec<&Route>>::new();
+    for route in routes.iter().filter(|it| it.object.kind == "IngressRoute" && middlewares(it).next().is_some()) {
+        for key in route.rule.hosts().into_iter().filter_map(|host| listener_of(route, host)) {
+            guarded.entry(key).or_default().push(route);
+        }
+    }
     let mut reported = BTreeSet::new();
     for ((host, (path, _), ..), competing) in by_place {
         for (index, later) in competing.iter().enumerate() {
-            let Some(earlier) = competing[..index].iter().find(|earlier| compete(earlier, later)) else { continue };
+            let twin = competing[..index].iter().find(|earlier| compete(earlier, later));
+            let on_listener = listener_of(later, host).and_then(|key| guarded.get(&key));
+            let bypassed = || on_listener?.iter().find(|guarded| bypasses(later, guarded, host, path));
+            let Some(earlier) = twin.or_else(bypassed) else { continue };
             let mut pair = [*earlier, *later];
             // The one with fewer guards is the one to look at, unless it is in another namespace.
             pair.sort_by_key(|route| (!snapshot.is_in_scope(route.object.namespace), middlewares(route).count()));
@@ -70,6 +79,20 @@ fn compete(one: &Route, other: &Route) -> bool {
     !std::ptr::eq(one.object.value, other.object.value)
         && (class(one) == class(other) || are_ours)
         && (on_all || one.entry_points.iter().any(|name| other.entry_points.contains(name)))
+}
+
+/// For a route from `manifests`: the host name with the Pi and the port that it leads to.
+fn listener_of<'a>(route: &Route<'a>, host: &'a str) -> Option<(&'a str, &'a str, String)> {
+    Some((host, device_of(route.object.value)?, route.backend?.port.to_string()))
+}
+
+/// Whether a route with a longer path or another scheme takes requests for the guarded app, without its middlewares.
+/// An IngressRoute leaves out the paths of the other apps on its listener, so a path that it takes is its own app's.
+fn bypasses(route: &Route, guarded: &Route, host: &str, path: &str) -> bool {
+    let path = Some(if path.is_empty() { "/" } else { path });
+    !std::ptr::eq(route.object.value, guarded.object.value)
+        && middlewares(guarded).any(|label| !middlewares(route).any(|kept| kept == label))
+        && guarded.rule.matches(&Request { host, path, assumed: &[] }) != Verdict::No
 }
 
 fn middlewares<'a>(route: &'a Route) -> impl Iterator<Item = &'a str> {

@@ -54,7 +54,7 @@ pub fn check(snapshot: &Snapshot, out: &mut CheckResults) {
         let finding = out.report(holder.clone(), format!("It names {target}, which does not exist."));
         finding.advise("Create it there, or correct the name.");
         if holder.kind.contains("Transport") {
-            finding.advise("The Secret from `doorstep pair` must be applied in each app's namespace.");
+            finding.advise("Each app's namespace needs the Secret: enroll that namespace, or apply the one from `doorstep pair` there.");
         }
     }
 }

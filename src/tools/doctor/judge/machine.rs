@@ -88,6 +88,12 @@ fn allow_file(settings: &Settings, machine: &Machine) -> Option<Line> {
     })
 }
 
+/// The apps that rely on the agent, and whose objects carry another device's label.
+fn stray_apps(settings: &Settings, device: &str) -> String {
+    let followed = settings.apps.iter().filter(|app| app.is_address_followed());
+    text::list(followed.filter(|app| app.cluster.device.as_deref() != Some(device)).map(|app| &app.name))
+}
+
 /// `None` unless the settings name an agent.
 fn agent(settings: &Settings, machine: &Machine) -> Option<Line> {
     let (check, socket) = (Check::Agent, settings.agent_socket.as_ref()?);
@@ -109,6 +115,11 @@ fn agent(settings: &Settings, machine: &Machine) -> Option<Line> {
             status.device.as_ref().or_else(|| settings.apps.iter().find_map(|app| app.cluster.device.as_ref()));
         let command = join_command(&shell_word(device.map_or("NAME", String::as_str)), &shell_word(&machine.host_name));
         check.fault(problems, "Give it a new token, from where you have kubectl:").quote(&command)
+    } else if let Some(device) = status.device.as_ref().filter(|device| !stray_apps(settings, device).is_empty()) {
+        check.fault(
+            format!("the agent runs as `{device}`, which is not the cluster.device of {}", stray_apps(settings, device)),
+            "It cannot give those apps their address. Change cluster.device back, or enroll and join under the new name.",
+        )
     } else if !problems.is_empty() {
         check.fault(
             problems,

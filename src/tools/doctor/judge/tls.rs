@@ -1,10 +1,11 @@
 //! The certificate, the key, the client CA, and Traefik's certificate, which only the running proxy has seen.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::case::{Case, sentence};
 use crate::control::status::AppStatus;
+use crate::kube_objects::agent::{AGENT_RENEWS, is_agents_secret};
 use crate::text::{self, rough_duration, shell_path};
 use crate::tls::{Validity, is_clock_unset};
 use crate::tools::doctor::facts::TlsFacts;
@@ -13,8 +14,8 @@ use crate::tools::doctor::line::{Check, Line};
 pub fn lines(case: &Case) -> Vec<Line> {
     let Some((files, facts)) = case.app.tls.as_ref().zip(case.facts.tls.as_ref()) else { return Vec::new() };
     let mut lines = loading(case, facts);
-    lines.push(expiry(&files.cert, facts.certificate, case.machine.now));
-    lines.extend(files.client_ca.as_ref().map(|path| expiry(path, facts.client_ca, case.machine.now)));
+    lines.push(expiry(case, &files.cert, facts.certificate));
+    lines.extend(files.client_ca.as_ref().map(|path| expiry(case, path, facts.client_ca)));
     lines.push(key_permissions(&files.key, &facts.key_mode));
     lines.extend(client_certificate(case));
     lines
@@ -37,14 +38,20 @@ fn loading(case: &Case, facts: &TlsFacts) -> Vec<Line> {
     lines
 }
 
-fn expiry(path: &Path, validity: Option<Validity>, now: SystemTime) -> Line {
-    let check = Check::CertificateExpiry;
+/// `by_hand` is the remedy for certificates that no agent renews.
+fn renewal<'a>(case: &Case, by_hand: &'a str) -> &'a str {
+    if is_agents_secret(case.app.cluster.secret()) { AGENT_RENEWS } else { by_hand }
+}
+
+fn expiry(case: &Case, path: &Path, validity: Option<Validity>) -> Line {
+    let (check, now) = (Check::CertificateExpiry, case.machine.now);
     let Some(validity) = validity else { return check.unchecked(format!("cannot read {}", path.display())) };
     let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
     if is_clock_unset(now) || now < at(validity.not_before) {
         return check.unchecked(format!("{} cannot be checked until the clock is set", path.display()));
     }
     let remedy = "Renew it; doorstep loads the new file automatically. `doorstep pair` renews the ones that it made.";
+    let remedy = renewal(case, remedy);
     match validity.warning(path, now) {
         Some(warning) if now > at(validity.not_after) => check.fault(warning.what, remedy),
         Some(warning) => check.risk(warning.what, remedy),
@@ -86,7 +93,7 @@ fn client_certificate(case: &Case) -> Option<Line> {
                 format!("every TLS handshake since the start has failed ({refused}), so visitors get 500 or 502");
             let remedy = "Traefik's certificate may have expired, or its Secret may be missing from the route's \
                           namespace. The log has the cause. `doorstep pair --renew` makes a new Secret to apply.";
-            return Some(check.fault(what, remedy));
+            return Some(check.fault(what, renewal(case, remedy)));
         }
         let line = check.unchecked("no peer has shown a valid certificate since the proxy started");
         return Some(line.advise("Run `doorstep verify`, and then this again."));
@@ -99,6 +106,7 @@ fn client_certificate(case: &Case) -> Option<Line> {
     let date = text::date(expires);
     let remedy = "Give Traefik a new one: run `doorstep pair --renew` unless you just have, and apply its secrets.yaml \
                   in the cluster. New files on the Pi do not renew it.";
+    let remedy = renewal(case, remedy);
     Some(match shown.needs_renewal {
         _ if case.machine.now > expires => check.fault(format!("{which} expired on {date}"), remedy),
         true => check.risk(format!("{which} expires on {date}"), remedy),

@@ -4,6 +4,7 @@ use http::header::LOCATION;
 
 use crate::control::mark::Answer;
 use crate::control::status::{AppStatus, Status};
+use crate::kube_objects::agent::is_agents_secret;
 use crate::policy::refusal::Refusal;
 use crate::settings::{AppSettings, Login, Settings};
 use crate::text;
@@ -45,7 +46,8 @@ impl<'a> Case<'a> {
         let secret = if self.is_on_standby { cluster.standby_secret() } else { cluster.secret() };
         let place =
             cluster.namespace.as_ref().map_or("the route's namespace".into(), |it| format!("the namespace {it}"));
-        let advice = format!("Traefik needs the current Secret {secret} from `doorstep pair` in {place}.");
+        let source = if is_agents_secret(secret) { "the agent" } else { "`doorstep pair`" };
+        let advice = format!("Traefik needs the current Secret {secret} from {source} in {place}.");
         if self.app.tls.is_some() { advice } else { String::new() }
     }
 

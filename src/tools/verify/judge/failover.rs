@@ -29,7 +29,7 @@ fn line(case: &Case, link: Link, probe: &Attempt, is_own: bool) -> Line {
             Some(refusal) => Line { id: link, ..refusal },
             None => Line { id: link, ..missed::lost(case) },
         },
-        (_, None | Some(500..)) => remote::silent(case, link, &got),
+        (_, None | Some(500..)) => remote::silent(&Case { is_on_standby: link == Link::Standby, ..*case }, link, &got),
         (Observation::Missed(_), _) if is_own && is_healthy => {
             outdated(case, link, "the request for this Pi was answered by another".into())
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::case::Case;
+use crate::kube_objects::agent::{AGENT_RENEWS, is_agents_secret};
 use crate::policy::host::{Scheme, Site};
 use crate::text;
 use crate::tls::client::HandshakeError;
@@ -90,7 +91,10 @@ pub fn pi_certificate(case: &Case, now: SystemTime) -> Option<Line> {
     Some(match now > end {
         true => link
             .line(Grade::Fault, format!("{which} expired on {}, so each new connection fails", text::date(end)))
-            .advise("Run `doorstep pair --renew`, and follow both of its steps."),
+            .advise(match is_agents_secret(case.app.cluster.secret()) && !case.is_on_standby {
+                true => AGENT_RENEWS,
+                false => "Run `doorstep pair --renew`, and follow both of its steps.",
+            }),
         false => link.line(Grade::Ok, format!("the first to expire is {which}, on {}", text::date(end))),
     })
 }
