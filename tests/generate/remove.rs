@@ -56,12 +56,14 @@ fn the_commands_keep_to_the_apps_objects() {
 fn what_cannot_be_removed_cleanly_or_safely_stays() {
     let admin =
         "[apps.admin]\nlisten = '192.0.2.20:2'\nupstream = 'localhost:1'\npublic_url = 'https://a.test/admin'\n";
+    let elsewhere = admin.replace("a.test", "b.test");
     let one_line =
         "apps = { a = { listen = 'eth0:1', upstream = 'echo' }, b = { listen = 'eth0:2', upstream = 'echo' } }";
     for (text, name, code, words) in [
         (format!("{TOP}{WIKI}"), "notes", 2, "pick one of: wiki"),
         (format!("allow = '192.0.2.1'\n{one_line}\n"), "a", 2, "shares a line"),
         (format!("{TOP}{WIKI}{admin}cluster.middleware = 'login'\n"), "admin", 1, "which lacks its login"),
+        (format!("{TOP}{WIKI}{elsewhere}login = 'traefik'\ncluster.middleware = 'm'\n"), "admin", 1, "through `wiki`"),
     ] {
         let desk = Desk::new();
         desk.write("doorstep.toml", &text);

@@ -42,6 +42,7 @@ fn what_a_failover_needs() {
         (PAIR.replace("192.0.2.21", "127.0.0.1"), "this machine is the standby"),
         (format!("{PAIR} --route ingress"), "only an IngressRoute"),
         (format!("{PAIR} --name {}", "a".repeat(60)), "too long"),
+        (format!("{PAIR} --tls-cert a.crt --secret doorstep-agent-pi"), "agent's certificates"),
         ("--standby-secret second --tls-cert a.crt".into(), "does nothing without cluster.standby"),
     ] {
         Desk::new().run(&format!("{APP} {URL} {flags}")).fails(2, words);

@@ -104,7 +104,7 @@ def test_join_refuses_while_a_policy_is_not_in_force(cluster, pi, policy):
     missing = f"{policy}.{pi.enrollment.name}"
     cluster.apply([item for item in pi.enrollment.objects() if item["metadata"]["name"] != missing])
     refusal = pi.join(check=False)
-    assert refusal.returncode == 1 and "admission policies are not in force" in refusal.stderr, refusal.stderr
+    assert refusal.returncode == 1 and "admission policies are not in effect" in refusal.stderr, refusal.stderr
     assert not pi.file.exists() and [path.name for path in pi.folder.iterdir()] == ["agent.sock"]
 
 
@@ -121,11 +121,38 @@ def test_joining_again_changes_nothing_but_the_namespaces(cluster, pi):
     second = cluster.new_namespace()
     assert "enrolled only in" in pi.run("manifests", "-n", second, check=False).stderr
     cluster.apply(pi.enrollment.objects("-n", second))
+    namespaces = f'agent_namespaces = ["{pi.enrollment.namespace}"]'
+    pi.edit(namespaces, f"{namespaces}  # enrolled")
     pi.join()
     pi.run("manifests", "-n", second)
     assert tomllib.loads(pi.file.read_text())["defaults"]["cluster"]["agent_namespaces"][1] == second
     findings = cluster.kubectl("doorstep", "audit", "-n", pi.enrollment.namespace, "--json", check=False).stdout
     assert json.loads(findings)["findings"] == []
+
+
+def test_a_device_name_belongs_to_one_running_agent(cluster, pi):
+    cluster.apply(pi.enrollment.objects())
+    pi.join()
+    secret, first_agent = pi.enrollment.secret(), pi.agent
+    pi.folder, pi.file = pi.host.home / "second-agent", pi.host.home / "second.toml"
+    pi.folder.mkdir()
+    pi.start_agent()
+    assert "another Pi's agent is running" in pi.join(check=False).stderr
+    assert pi.enrollment.secret() == secret
+
+    first_agent.stop()
+    pi.join()
+    assert pi.enrollment.secret() != secret
+
+
+def test_the_agent_follows_new_apps_unless_they_carry_another_device_name(cluster, pi):
+    cluster.apply(pi.enrollment.objects())
+    pi.join()
+    pi.add("fixed", "--cluster-address", pi.host.ipv4)
+    pi.add("notes")
+    assert "address" not in tomllib.loads(pi.file.read_text())["apps"]["notes"].get("cluster", {})
+    pi.edit(f'cluster.device = "{pi.enrollment.device}"', 'cluster.device = "other"')
+    assert "which is not the cluster.device of notes" in str(pi.doctor())
 
 
 def test_enroll_and_join_name_what_is_wrong(cluster, pi):

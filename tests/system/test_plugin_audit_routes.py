@@ -89,6 +89,20 @@ def test_an_unlabelled_old_route_is_named_and_never_pruned(cluster, site):
     site.assert_finds(("unlabelled-route", "lacks the label"))
 
 
+@pytest.mark.parametrize("old_url", ["https://{}/admin", "http://{}"])
+def test_an_old_open_route_with_a_longer_path_or_another_scheme(cluster, site, old_url):
+    site.pi.edit(site.url, old_url.format(site.url.removeprefix("https://")))
+    site.pi.apply()
+    add_login(cluster, site.space.name)
+    site.pi.edit(old_url.format(site.url.removeprefix("https://")), site.url)
+    site.pi.edit("[apps.app]", '[apps.renamed]\ncluster.middleware = "login"')
+    cluster.apply(site.pi.run("manifests").stdout)
+    _, report = site.space.report("audit", "--only=duplicate-route")
+    assert len(report["findings"]) == 1 and "renamed-doorstep" in report["findings"][0]["problem"], report
+    site.pi.apply()
+    assert site.space.report("audit", "--only=duplicate-route")[1]["findings"] == []
+
+
 def test_what_a_standby_needs_and_what_harms_it(cluster, site):
     site.add('health_path = "/up"\ncluster.standby = "10.77.0.9"')
     describe_traefik(cluster, *FLAGS, version="3.6.9")

@@ -39,7 +39,7 @@ def lets_node_ports_through(space, **spec):
 def space(cluster, engine):
     """A namespace under the engine's policy, with a LoadBalancer `old` from before it."""
     made = Space(cluster)
-    wait_for("no policy to be in force", lambda: lets_node_ports_through(made))
+    wait_for("no policy to be in effect", lambda: lets_node_ports_through(made))
     made.apply(service("old", **BALANCER))
     cluster.apply(policy(cluster, engine), "--validate=strict")
     wait_for("the policy to take effect", lambda: not lets_node_ports_through(made))

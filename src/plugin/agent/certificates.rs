@@ -60,7 +60,7 @@ impl Certificates {
         Ok(Self { current: Generation::new(now)?, next: None })
     }
 
-    /// What should be in force at `now`. `is_settled` says that both sides have had time to load the present step.
+    /// What should be in effect at `now`. `is_settled` says that both sides have had time to load the present step.
     pub fn advanced(&self, now: u64, is_settled: bool, is_requested: bool) -> Result<Self, Fault> {
         let with_next = |step, next| Self { current: self.current.clone(), next: Some((step, next)) };
         // An expired pair carries no traffic, so there is nothing to overlap with.

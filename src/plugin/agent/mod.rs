@@ -177,7 +177,7 @@ impl Agent<'_> {
             self.health.forget_secrets();
             log(&format!(
                 "certificates: {}",
-                state.certificates.rotation().unwrap_or("only the new ones are in force")
+                state.certificates.rotation().unwrap_or("only the new ones are in effect")
             ));
         }
         let folder = &self.args.state_dir;

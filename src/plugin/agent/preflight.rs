@@ -138,12 +138,12 @@ impl Preflight<'_> {
     }
 }
 
-/// A refusal for any other reason, such as a role that is not in force yet, proves nothing.
+/// A refusal for any other reason, such as a role that is not in effect yet, proves nothing.
 fn refused(misuse: &str, result: Result<(), ApiError>) -> Result<(), String> {
     let remedy = "apply all that `kubectl doorstep enroll` prints, on Kubernetes 1.31 or later";
     match result {
         Err(ApiError::Forbidden(message)) if message.contains("ValidatingAdmissionPolicy") => Ok(()),
         Err(error) => Err(format!("cannot check that the token may not {misuse}: {error}; {remedy}")),
-        Ok(()) => Err(format!("the token could {misuse}, so the admission policies are not in force; {remedy}")),
+        Ok(()) => Err(format!("the token could {misuse}, so the admission policies are not in effect; {remedy}")),
     }
 }

@@ -74,7 +74,7 @@ impl Entry {
     }
 }
 
-/// What a file holds. A line with a fault admits nobody, and leaves the other lines in force.
+/// What a file holds. A line with a fault admits nobody, and leaves the other lines in effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entries {
     pub valid: Vec<Entry>,

@@ -66,7 +66,7 @@ impl Accepted {
     fn admit(self, listener: &Listener) -> Option<Box<Admitted>> {
         let peer = Peer::new(self.from.ip());
         let Some(permit) = listener.allow.admit(peer) else {
-            refused::note_stranger(listener, peer);
+            refused::note_not_allowed(listener, peer);
             return None;
         };
         let is_wildcard = self.listening_on.ip().is_unspecified();

@@ -26,7 +26,7 @@ pub fn note_shortage(listener: &Listener, peer: Peer, shortage: Shortage) {
     note(listener, peer, reason, &format!("{} leaves this app no room, and nothing can be shed", shortage.limit()));
 }
 
-pub fn note_stranger(listener: &Listener, peer: Peer) {
+pub fn note_not_allowed(listener: &Listener, peer: Peer) {
     listener.stats().connections_refused.count(NOT_ALLOWED);
     if listener.stats().record_refused_peer(peer) {
         let has_own_list = listener.app.settings.allow.is_some() && !listener.is_shared();

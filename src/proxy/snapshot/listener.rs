@@ -24,7 +24,7 @@ pub struct Listener {
     pub tls: Option<Arc<ServerTls>>,
     pub mode: Mode,
     pub timeouts: Timeouts,
-    /// Whose counts, share and log lines cover what happens before a request is routed: a lone app, or a stand-in.
+    /// Whose counts, share and log lines cover what happens before a request is routed: the only app, or a placeholder.
     pub app: Arc<App>,
     /// The names of its apps, sorted.
     pub names: Arc<[String]>,
@@ -51,7 +51,7 @@ impl ServerTls {
 }
 
 impl Listener {
-    /// `apps` are sorted by name, and `app` is the only one or their stand-in.
+    /// `apps` are sorted by name, and `app` is the only one or the placeholder for several.
     pub fn new(
         app: Arc<App>,
         apps: Vec<Arc<App>>,

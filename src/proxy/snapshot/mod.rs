@@ -1,4 +1,4 @@
-//! The settings in force, ready to serve: a `Listener` leads to one or more `App`s, each of which has an `Upstream`.
+//! The settings in effect, ready to serve: a `Listener` leads to one or more `App`s, each of which has an `Upstream`.
 //!
 //! A snapshot never changes. A reload publishes a new one, and a request keeps the one that it began with.
 

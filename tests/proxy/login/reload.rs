@@ -68,3 +68,14 @@ async fn a_reload_says_what_has_lost_its_login() {
     assert!(gone.contains("app.example.org/adm moves from `admin` to `web`"), "{gone}");
     rig.proxy.await_log("`web` no longer asks for a login").await;
 }
+
+#[tokio::test]
+async fn a_reload_says_what_opens_under_another_host_name_or_until_traefik_asks() {
+    let rig = start(Wire::PLAIN, SITE).await;
+    let guarded = admin(rig.address, rig.app.raw.address).replace(HOST, "admin.example.org");
+    rig.proxy.change("[apps.web]", &format!("{guarded}[apps.web]")).await;
+    let moved = rig.proxy.try_change(FILES, "login = 'traefik'").await.out;
+    assert!(moved.contains("`admin` no longer asks for a login, so anyone can reach it unless"), "{moved}");
+    let removed = rig.proxy.try_change(&guarded.replace(FILES, "login = 'traefik'"), "").await.out;
+    assert!(removed.contains("`web` asks for no login, and now reaches /admin"), "{removed}");
+}
