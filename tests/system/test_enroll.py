@@ -150,7 +150,8 @@ def test_the_agent_follows_new_apps_unless_they_carry_another_device_name(cluste
     pi.join()
     pi.add("fixed", "--cluster-address", pi.host.ipv4)
     pi.add("notes")
-    assert "address" not in tomllib.loads(pi.file.read_text())["apps"]["notes"].get("cluster", {})
+    items = json.loads(pi.run("manifests", "--json").stdout)["items"]
+    assert ["endpoints" in item for item in items if item["kind"] == "EndpointSlice"] == [True, False]
     pi.edit(f'cluster.device = "{pi.enrollment.device}"', 'cluster.device = "other"')
     assert "which is not the cluster.device of notes" in str(pi.doctor())
 

@@ -9,7 +9,10 @@ use crate::settings::{Files, KeySpec};
 use crate::tools::manifests;
 
 /// The keys of a group are shared together or not at all.
-fn groups() -> [Vec<&'static KeySpec>; 5] {
+fn groups(draft: &Draft) -> impl Iterator<Item = Vec<&'static KeySpec>> {
+    // One app's fixed address must not keep the agent from following the Pi's for the others.
+    let is_followed = draft.outline.provides(&CLUSTER_AGENT_NAMESPACES)
+        && draft.others.iter().all(|app| app.cluster.standby.is_none());
     [
         vec![&ALLOW],
         vec![&CLUSTER_DEVICE],
@@ -17,6 +20,8 @@ fn groups() -> [Vec<&'static KeySpec>; 5] {
         vec![&CLUSTER_ADDRESS],
         vec![&TLS_CERT, &TLS_KEY, &TLS_CLIENT_CA, &TLS_CLIENT_NAMES, &CLUSTER_SECRET, &CLUSTER_SERVER_NAME],
     ]
+    .into_iter()
+    .filter(move |group| !is_followed || group[0].name != CLUSTER_ADDRESS.name)
 }
 
 /// A value for `cluster.device`. Stock Pis all have one host name, so it ends in random digits.
@@ -33,9 +38,7 @@ pub fn inherit(draft: &Draft, table: &mut Table) {
         }
         return;
     };
-    // A fixed address would keep the agent from following the Pi's.
-    let is_followed = draft.outline.provides(&CLUSTER_AGENT_NAMESPACES) && first.cluster.standby.is_none();
-    for group in groups().into_iter().filter(|group| !is_followed || group[0].name != CLUSTER_ADDRESS.name) {
+    for group in groups(draft) {
         let of_first = |key: &KeySpec| draft.outline.own_value(&first.name, key);
         let has_other_list = group[0].name == ALLOW.name && draft.outline.provides(&ALLOW_FILE);
         if !has_other_list
@@ -48,7 +51,7 @@ pub fn inherit(draft: &Draft, table: &mut Table) {
 
 /// Moves to `[defaults]` each group of keys that this changes no other app's settings for.
 pub fn share(draft: &Draft, mut table: Table) -> Table {
-    for group in groups() {
+    for group in groups(draft) {
         let is_common = |key: &&KeySpec| match table.get(key) {
             _ if draft.outline.mentions(key) => false,
             Some(address) if key.name == CLUSTER_ADDRESS.name => all_have_address(draft, address),
