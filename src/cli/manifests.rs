@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
@@ -46,7 +47,10 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
     let mut generated = manifests::generate(&settings, flags)?;
     let device = prunable_device(&args, &settings);
     if let Some(file) = &args.stale {
-        return print_stale(file, &generated, device.map_err(CommandError::usage)?, &args);
+        // A pipe has no date of its own.
+        let saved = settings.file.as_ref().and_then(|file| file.metadata().ok()).filter(|file| file.is_file());
+        let saved = saved.and_then(|file| file.modified().ok()).unwrap_or_else(SystemTime::now);
+        return print_stale(file, &generated, device.map_err(CommandError::usage)?, saved, &args);
     }
     let device = device.ok();
     let prune = device.map(|device| prune::command(device, settings.file.as_deref()));
@@ -59,9 +63,11 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         Some(out) => write(out, generated, device, prune.as_deref(), &args)?,
         None => print(&generated, args.json)?,
     }
-    if let Some(command) = &prune {
-        let note = "note: once these are applied, this deletes what a removed, renamed or moved app has left behind:";
-        let _ = writeln!(io::stderr(), "{note}\n  {}", printable(command));
+    // Flux and Argo CD prune what leaves a folder.
+    if let Some(command) = prune.filter(|_| args.out.is_none()) {
+        let note = "note: once these are applied, this deletes what a removed, renamed or moved app has left behind.\n\
+                    Where kubectl is not on the Pi, put `ssh PI` before `doorstep`:";
+        let _ = writeln!(io::stderr(), "{note}\n  {}", printable(&command));
     }
     if let Some(note) = how_to_keep_flags(&args, settings) {
         let _ = io::stderr().write_all(note.as_bytes());
@@ -81,9 +87,15 @@ fn prunable_device<'a>(args: &Args, settings: &'a Settings) -> Result<&'a str, F
     prune::device(settings)
 }
 
-fn print_stale(file: &Path, generated: &Generated, device: &str, args: &Args) -> Result<Exit, CommandError> {
+fn print_stale(
+    file: &Path,
+    generated: &Generated,
+    device: &str,
+    saved: SystemTime,
+    args: &Args,
+) -> Result<Exit, CommandError> {
     let live = read_objects("--stale", file)?;
-    let (items, comparison) = prune::stale(&generated.bundles, device, &live).map_err(CommandError::failed)?;
+    let (items, comparison) = prune::stale(&generated.bundles, device, &live, saved).map_err(CommandError::failed)?;
     let warnings = comparison.verdict(args.allow_weaker).map_err(CommandError::failed)?;
     output::print_problems(&Vec::from_iter(warnings.into_iter().map(|it| Problem::unplaced("--stale", it))), false);
     let list = json!({ "apiVersion": "v1", "kind": "List", "items": items });
@@ -92,8 +104,8 @@ fn print_stale(file: &Path, generated: &Generated, device: &str, args: &Args) ->
 
 fn read_objects(flag: &str, file: &Path) -> Result<Vec<Value>, CommandError> {
     const MAX_MIB: u64 = 32;
-    let path = if file == Path::new("-") { Path::new("/dev/stdin") } else { file };
-    let bytes = text::read_file(path, MAX_MIB).map_err(|error| CommandError::usage(Fault::unreadable(file, &error)))?;
+    let bytes =
+        text::read_input(file, MAX_MIB).map_err(|error| CommandError::usage(Fault::unreadable(file, &error)))?;
     parse_stream(&text::decode_lossy(&bytes)).map_err(|why| {
         let remedy = "give the output of `kubectl get` with -o yaml or -o json";
         CommandError::usage(Fault::new(format!("{flag} {}: {why}", file.display()), remedy))

@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, ValueHint, value
 
 use crate::settings::cluster::short_flag;
 use crate::settings::keys;
-use crate::settings::{DEFAULT_FILE, Files, Invalid, KeySpec, Settings, Shape, Sources};
+use crate::settings::{DEFAULT_FILE, Fault, Files, Invalid, KeySpec, Settings, Shape, Sources};
 
 /// The flags of the settings. With `ALL` off, `--help` shows only those that find the running proxy.
 pub struct SettingsArgs<const ALL: bool = true> {
@@ -16,6 +16,10 @@ pub struct SettingsArgs<const ALL: bool = true> {
 
 impl SettingsArgs {
     pub fn load(&self, files: Files) -> Result<Settings, Invalid> {
+        if self.sources.is_empty() {
+            let remedy = "run this on the Pi, pass --config FILE, or pass --listen, --upstream and --allow";
+            return Err(Invalid(vec![Fault::new(format!("there are no settings at {DEFAULT_FILE}"), remedy).into()]));
+        }
         Settings::load(&self.sources, files)
     }
 }

@@ -131,7 +131,7 @@ fn render_logins(page: &mut StatusPage, Status { logins, apps, .. }: &Status) {
         visits.sort_by_key(|visit| std::cmp::Reverse(visit.last_visit));
         let describe = |LastVisit { name, last_visit }: &&LastVisit| match last_visit {
             Some(time) => format!("{name} {} ago", rough_duration(now.saturating_sub(*time))),
-            None => format!("{name} not seen"),
+            None => format!("{name} no visit yet"),
         };
         let more = visits.len().checked_sub(MAX_VISITS_SHOWN + 1).map(|more| format!("{} more in --json", more + 1));
         page.list(label, visits.iter().take(MAX_VISITS_SHOWN).map(describe).chain(more));

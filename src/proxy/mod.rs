@@ -17,4 +17,5 @@ mod request;
 mod server;
 mod snapshot;
 pub mod stream;
+mod tls_records;
 pub(crate) mod upstream;

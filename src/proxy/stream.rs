@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsStream;
 
 use super::budget::cost::MAX_UNSENT;
+use super::tls_records::RecordPosition;
 use crate::sys::raw;
 
 /// Two records, which is what a blocked connection then holds.
@@ -37,6 +38,8 @@ pub struct Stream {
     unsent_limit: u32,
     /// `SO_RCVLOWAT`, in KiB. At 0, any byte wakes the reader.
     batch_kib: u16,
+    /// For a stream that carries TLS.
+    records: Option<RecordPosition>,
 }
 
 enum Transport {
@@ -70,6 +73,7 @@ impl Stream {
             is_about_to_close: false,
             unsent_limit: MAX_UNSENT,
             batch_kib: 0,
+            records: None,
         }
     }
 
@@ -80,6 +84,12 @@ impl Stream {
 
     pub fn unix(stream: UnixStream) -> Self {
         Self::new(Transport::Unix(stream))
+    }
+
+    /// Call this before the handshake.
+    pub fn carrying_tls(mut self) -> Self {
+        self.records.insert(RecordPosition::default()).advance(&self.unread);
+        self
     }
 
     pub fn tls(stream: impl Into<TlsStream<Self>>) -> Self {
@@ -237,11 +247,19 @@ impl Stream {
 
     fn poll_transport(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         self.wake_after(0);
+        let (start, has_room) = (buf.filled().len(), buf.remaining() > 0);
         match ready!(on_transport!(self, io => Pin::new(io).poll_read(cx, buf))) {
-            // Many clients close without TLS's `close_notify`. What runs inside has framing of its own.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
-            result => Poll::Ready(result),
+            // Many programs close without TLS's `close_notify`.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            result => result?,
         }
+        if let Some(records) = &mut self.records {
+            records.advance(&buf.filled()[start..]);
+            if has_room && buf.filled().len() == start && records.is_inside_record() {
+                return Poll::Ready(Err(io::Error::other("it closed the connection inside a TLS record")));
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Whether the bytes on the socket are the stream's own, so that the kernel can move them for us.

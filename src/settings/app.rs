@@ -121,7 +121,7 @@ impl AppSettings {
         let login = reader.get(&keys::LOGIN);
         if let Some(auth) = &auth {
             if login == Some(Login::Nobody) {
-                let what = "\"none\" switches nothing off, so doorstep still asks for a login";
+                let what = "\"none\" conflicts with this app's auth.* keys, so doorstep still asks for a login";
                 reader.warn(&keys::LOGIN, Fault::new(what, "remove this key, or open the app with auth = \"none\""));
             }
             auth.check_rules(reader, &http, &open_upgrades);

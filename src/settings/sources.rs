@@ -38,6 +38,11 @@ impl Sources {
         self.flags.contains_key(key.name) || self.environment.contains_key(&key.variable())
     }
 
+    /// Whether there is neither a file nor any key.
+    pub fn is_empty(&self) -> bool {
+        self.file_to_read().is_none() && !keys::specs().any(|key| self.is_given(key))
+    }
+
     /// What the variables set, and then what the flags set, which is their order of precedence.
     pub(super) fn overrides(&self) -> [Vec<Override<'_>>; 2] {
         let variable = |key: &'static KeySpec| {

@@ -11,5 +11,5 @@ pub use edit::{append, insert_after_lines, remove_lines};
 pub use escape::{print, print_json, printable, printable_json};
 pub use fault::Fault;
 pub use format::{counted, date, excerpt, list, rough_duration, shorten, size, wrap};
-pub use read::{LimitedFile, decode, decode_lossy, is_garbled, read_file, with_pipe_timeout};
+pub use read::{LimitedFile, decode, decode_lossy, is_garbled, read_file, read_input, with_pipe_timeout};
 pub use shell::{shell_path, shell_word};

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -88,6 +89,16 @@ impl Read for LimitedFile {
 pub fn read_file(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     LimitedFile::open(path, limit_mib)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Like [`read_file`], where `-` is stdin. Opening `/dev/stdin` would fail for a socket, or another user's pipe.
+pub fn read_input(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
+    if path != Path::new("-") {
+        return read_file(path, limit_mib);
+    }
+    let (file, mut bytes) = (io::stdin().as_fd().try_clone_to_owned()?.into(), Vec::new());
+    LimitedFile { file, limit_mib, bytes_read: 0, deadline: None }.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -147,7 +147,7 @@ fn describe(error: &CertificateError) -> String {
         }
         Other(other) if other.0.is::<UnpinnedKey>() => other.0.to_string(),
         Other(other) if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) => {
-            "its certificate is a CA's own, and not a trusted one".into()
+            "its certificate is marked as a CA, and is not trusted".into()
         }
         other => format!("its certificate is refused: {other}"),
     }

@@ -1,5 +1,10 @@
 //! `cluster.device`: `manifests --stale`, and the stale files of `--out`.
 
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::Desk;
@@ -48,6 +53,42 @@ fn only_this_devices_leftovers_are_stale() {
         |it: &Value| format!("{} {}", it["kind"].as_str().unwrap(), it["metadata"]["namespace"].as_str().unwrap());
     let names: Vec<_> = printed["items"].as_array().unwrap().iter().map(name).collect();
     assert_eq!(names, ["IngressRoute old", "ServersTransport old", "EndpointSlice old", "Service old"]);
+}
+
+#[test]
+fn an_old_copy_of_the_settings_prunes_no_newer_app() {
+    let desk = Desk::new();
+    let mut live = objects(&desk, &settings("pi", "apps", &[("a", ""), ("b", "")]), "");
+    desk.write("doorstep.toml", settings("pi", "apps", &[("a", "")]));
+    let mut created = |time: &str| {
+        live.iter_mut().for_each(|object| object["metadata"]["creationTimestamp"] = json!(time));
+        stale(&desk, std::slice::from_ref(&live))
+    };
+    created("2999-01-01T00:00:00Z").fails(1, "b-doorstep is newer than the settings file");
+    assert!(created("2020-01-01T00:00:00Z").ok().stdout.contains("b-doorstep"));
+}
+
+#[test]
+fn the_manual_shows_the_command_that_is_printed() {
+    let desk = Desk::new();
+    desk.write("doorstep.toml", settings("pi", "apps", &[("a", "")]));
+    let printed = desk.run(BARE).ok().stderr.lines().last().unwrap().replace(" --config doorstep.toml", "");
+    let words = include_str!("../../docs/change.md").split_whitespace().filter(|word| *word != "\\");
+    let manual = Vec::from_iter(words).join(" ").replace("ssh pi ", "");
+    assert!(printed.contains("--stale") && manual.contains(printed.trim()), "{printed}");
+}
+
+#[test]
+fn stdin_may_be_a_socket_as_under_some_ssh_servers() {
+    let desk = Desk::new();
+    let live = objects(&desk, &settings("pi", "apps", &[("a", "")]), "");
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    ours.write_all(json!({ "kind": "List", "items": live }).to_string().as_bytes()).unwrap();
+    drop(ours);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_doorstep"));
+    command.args(["manifests", "--stale", "-", "-c"]).arg(desk.path("doorstep.toml")).stdin(OwnedFd::from(theirs));
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
 }
 
 #[test]

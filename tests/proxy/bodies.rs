@@ -123,18 +123,19 @@ async fn an_early_answer_survives_the_apps_reset(wire: Wire) {
     .concat();
     let framed = RawApp::answering("HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno");
     let unframed = RawApp::answering("HTTP/1.0 413 Too Large\r\n\r\nno");
-    for app in [framed, unframed] {
+    let redirect = RawApp::answering("HTTP/1.0 302 Found\r\n\r\nno");
+    for (app, status) in [(framed, 413), (unframed, 413), (redirect, 302)] {
         let rig = Rig::before(wire, app.address, "").await;
         let mut delivered = 0;
         for _ in 0..30 {
             delivered += usize::from(if wire.is_http2 {
                 let reply = rig.post("/", Body::noise(8_000_000, 0, true)).await;
-                reply.status == 413 && reply.text == "no"
+                reply.status == status && reply.text == "no"
             } else {
                 let mut stream = rig.stream().await;
                 write(&mut stream, &upload).await;
                 let (answer, _) = read_to_close(&mut stream).await;
-                status_of(&answer) == 413 && (answer.ends_with("\r\nno") || answer.ends_with("no\r\n0\r\n\r\n"))
+                status_of(&answer) == status && (answer.ends_with("\r\nno") || answer.ends_with("no\r\n0\r\n\r\n"))
             });
         }
         assert_eq!(delivered, 30);

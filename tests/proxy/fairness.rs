@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use serde_json::Value;
+use tokio::io::AsyncReadExt;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -152,6 +153,62 @@ async fn an_app_that_hangs_before_its_responses_is_the_only_one_shed() {
 #[tokio::test]
 async fn an_app_that_hangs_in_the_middle_of_its_responses_is_the_only_one_shed() {
     assert!(cuts(&only_the_hung_app_is_shed("/cut", 32).await) > 0);
+}
+
+/// Takes 400 KB/s until `is_over`, and then the rest at once. Returns whether all `length` bytes came.
+async fn read_steadily(stream: &mut impl Io, length: u64, is_over: &AtomicBool) -> bool {
+    let mut rest = stream.take(length);
+    while !is_over.load(SeqCst) && rest.read_exact(&mut [0; 20_000]).await.is_ok() {
+        sleep(Duration::from_millis(50)).await;
+    }
+    tokio::io::copy(&mut rest, &mut tokio::io::sink()).await.is_ok() && rest.limit() == 0
+}
+
+/// A large limit lends these transfers a pipe, behind which the receiver's socket takes no write for seconds.
+#[tokio::test]
+async fn steady_transfers_behind_full_socket_buffers_are_not_shed() {
+    const LENGTH: u64 = 30_000_000;
+    let _alone = ALONE.lock().await;
+    raise_own_limit();
+    let is_over = Arc::new(AtomicBool::new(false));
+    let for_app = is_over.clone();
+    let slow = RawApp::start(move |mut stream, _| {
+        let is_over = for_app.clone();
+        async move {
+            match read_head(&mut stream).await.split(' ').nth(1) {
+                Some("/upload") if read_steadily(&mut stream, LENGTH, &is_over).await => {
+                    write(&mut stream, "HTTP/1.1 204 OK\r\n\r\n").await;
+                }
+                Some("/video") => {
+                    write(&mut stream, format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n")).await;
+                    write(&mut stream, vec![0; LENGTH as usize]).await;
+                }
+                _ => drop(read_to_close(&mut stream).await),
+            }
+        }
+    });
+    let mut rig = Rig::prepare(Wire::PLAIN, &format!("max_connections = 1000\n---\nupstream = '{}'", slow.address));
+    let (listen, upstream) = (rig.address, rig.app.raw.address);
+    let of_a = format!("[apps.a]\nlisten = '{listen}'\nupstream = '{upstream}'\npublic_url = 'http://a.test'");
+    rig.proxy.write("doorstep.toml", format!("{}public_url = 'http://{HOST}'\n{of_a}", rig.proxy.settings()));
+    rig.proxy.launch_with_descriptors(400).await;
+
+    let (mut uploader, mut viewer) = (rig.client().await, rig.stream().await);
+    let upload = uploader.fetch("POST /upload", &[], Body::noise(LENGTH, 0, true));
+    assert_eq!(status_of(&ask(&mut viewer, GET.replacen('/', "/video", 1)).await), 200);
+    let load = async {
+        let mut hung = JoinSet::new();
+        for (fields, count) in [(&[][..], 90), (OF_A, 55)] {
+            for _ in 0..count {
+                let mut client = rig.client().await;
+                hung.spawn(async move { client.fetch("GET /hold", fields, Body::none()).await.is_ok() });
+            }
+        }
+        until("hung requests to be shed", async || cuts(&share(&rig, "web").await) >= 3).await;
+        is_over.store(true, SeqCst);
+    };
+    let (upload, is_whole, ()) = tokio::join!(upload, read_steadily(&mut viewer, LENGTH, &is_over), load);
+    assert_eq!((upload.unwrap().status, is_whole), (204, true));
 }
 
 #[tokio::test]

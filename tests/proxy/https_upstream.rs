@@ -223,3 +223,22 @@ fn the_settings_refuse_what_would_check_less_than_it_seems_to() {
     let plain = check(&pin, "upstream = '127.0.0.1:8006'");
     assert!(plain.code == 0 && !plain.out.contains("upstream_tls"), "{plain:?}");
 }
+
+#[tokio::test]
+async fn a_close_without_close_notify_ends_a_body_only_between_records() {
+    for (rest, is_complete) in [(&[][..], true), (&[23, 3], false), (&[23, 3, 3, 0, 40, 1, 2], false)] {
+        let acceptor = TlsAcceptor::from(Pki::new().issue("app.test").server(DEFAULT_VERSIONS));
+        let app = RawApp::start(move |stream, _| {
+            let accepted = acceptor.accept(stream);
+            async move {
+                let Ok(mut tls) = accepted.await else { return };
+                read_head(&mut tls).await;
+                write(&mut tls, "HTTP/1.0 200 OK\r\n\r\nfirst half").await;
+                write(&mut tls.into_inner().0, rest).await;
+            }
+        });
+        let rig = Rig::start(Wire::PLAIN, &format!("upstream = 'https://{}'", app.address)).await;
+        let reply = rig.client().await.fetch("GET /", &[], Body::none()).await;
+        assert_eq!(reply.ok().map(|reply| reply.text), is_complete.then(|| "first half".into()), "{rest:?}");
+    }
+}

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::cli::output::{self, CommandError, Exit, Palette};
 use crate::cli::report;
-use crate::settings::{AppSettings, Fault, KeySpec, Login, Problem, Settings, all_notices, keys};
+use crate::settings::{AppSettings, Fault, KeySpec, Login, Mode, Problem, Settings, all_notices, keys};
 use crate::text::{self, printable};
 use crate::tools::add::{Draft, FirstUser, Outcome, Table};
 use crate::tools::doctor::{Check, Line, Survey};
@@ -12,6 +12,7 @@ use crate::tools::report::Grade;
 
 const CREDENTIAL_HINT: &str = "To prove the route behind the login, give `verify` a credential: --user NAME for a \
                                password, or -H 'Cookie: ...' for a session or any other header.";
+const ADDRESS_HINT: &str = "Also give `verify` the address and port of Traefik's entry point, with --via ADDRESS:PORT.";
 
 #[derive(Serialize)]
 pub struct Added {
@@ -79,6 +80,7 @@ impl Added {
             |line: &Line| line.result.is_finding() || line.id == Check::AnonymousAccess && line.result != Grade::Ok;
         let app = &alone.apps[0];
         let lacks_credential = app.login == Some(Login::Traefik) || app.auth.is_some() && user.is_none();
+        let lacks_address = app.http.public_urls.is_empty() && app.mode == Mode::Tcp;
         Self {
             app: draft.name.clone(),
             file: draft.file.path.display().to_string(),
@@ -92,7 +94,7 @@ impl Added {
             checks: survey.lines.into_iter().filter(is_shown).collect(),
             proxy: None,
             next: Vec::new(),
-            hint: lacks_credential.then_some(CREDENTIAL_HINT),
+            hint: lacks_credential.then_some(CREDENTIAL_HINT).or(lacks_address.then_some(ADDRESS_HINT)),
             warnings,
         }
     }
@@ -110,7 +112,7 @@ impl Added {
     fn about_user(&self) -> Option<String> {
         let (name, file) = (printable(self.user.as_ref()?), printable(self.users_file.as_ref()?));
         let user = match (self.user_added, &self.postponed) {
-            (true, _) => format!("The user {name} goes in {file}."),
+            (true, _) => format!("The new user {name} is stored in {file}."),
             (false, None) => format!("The user {name} is in {file} already, and keeps that password."),
             (false, Some(_)) => format!("The user {name} was not added, since doorstep has to reload first."),
         };
@@ -139,6 +141,7 @@ impl Added {
         };
         let next: String = self.next.iter().map(|command| format!("  {}\n", printable(command))).collect();
         let hint = self.hint.map(|hint| format!("{hint}\n")).unwrap_or_default();
+        let proxy = format!("{proxy} Run any line with kubectl where you have it, with `ssh PI` in front.");
         format!("{}: added {app}{known} to {file}:\n\n{lines}\n{checks}{proxy} Next:\n{next}{hint}", palette.good("ok"))
     }
 }

@@ -46,7 +46,7 @@ impl Guide<'_> {
             let (dir, sums) = self.args.copy_paths(self.facts.object());
             let (dir, sums) = (shell_path(dir.as_ref()), shell_path(sums.as_ref()));
             todo.advise(format!(
-                "Run these where the copy should be, best on the Pi. If {dir} exists, rename it first. A warning \
+                "Run these where the copy should be. If {dir} exists, rename it first. A warning \
                  from tar about lost+found does no harm."
             ));
             let exec = |command: &[&str]| self.kubectl.on("exec", pod, &[&["--"], command].concat());

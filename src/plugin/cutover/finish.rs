@@ -60,7 +60,7 @@ impl Guide<'_> {
             todo.advise(format!("Fix this before you delete {object} or let anything sync."));
             return todo;
         }
-        todo.problem(format!("{object} is still in the cluster, paused. It will not go by itself."));
+        todo.problem(format!("{object} is still in the cluster, paused. Nothing will delete it for you."));
         if verification.is_none() && !self.facts.claims.is_empty() {
             todo.advise("This run did not check the copy. Go on only if the app has all its data on the Pi.");
         }

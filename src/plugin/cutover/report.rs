@@ -192,10 +192,7 @@ fn write_verification(result: &Verification, page: &mut Page) {
 
 fn write_pruning(result: &Pruning, page: &mut Page) {
     let outcome = if result.passed() { "passed" } else { "FAILED" };
-    page.line(
-        0,
-        &format!("--next {outcome}: found {} that merging would prune", counted(result.pruned.len(), "object")),
-    );
+    page.line(0, &format!("--next {outcome}: merging would prune {}", counted(result.pruned.len(), "object")));
     for (label, objects) in [("pruned", &result.pruned), ("left behind", &result.left_behind)] {
         objects.iter().for_each(|object| page.line(2, &format!("{label:12} {object}")));
     }

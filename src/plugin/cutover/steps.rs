@@ -124,7 +124,7 @@ impl Guide<'_> {
                     todo.advise(sentence);
                 }
                 todo.advise("On the Pi, start the app on the copy. Merge the change when this finds nothing wrong:");
-                todo.run("doorstep doctor".into());
+                todo.run("sudo doorstep doctor".into());
             }
         }
         todo

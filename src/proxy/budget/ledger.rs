@@ -18,6 +18,8 @@ const UNREAD_HEAD: Duration = Duration::from_millis(100);
 const WAIT_BEFORE_SHEDDING: Duration = Duration::from_millis(500);
 /// An app's work gives way to the same app's newcomers only when it has been stalled for this long.
 const LONG_STALL: Duration = Duration::from_secs(5);
+/// A slow reader's window can stay closed for this long, so a transfer that is blocked for less is shed last.
+const SLOW_READER_GAP: Duration = Duration::from_secs(30);
 
 /// What an entry was doing when it was shed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,8 +197,8 @@ impl<T: Owner> Ledger<T> {
                 // It has no place in which to wait, so what has long been stalled gives way at once.
                 _ if self.last_failed_search.is_some_and(|then| now < then + UNREAD_HEAD) => return Err(shortage),
                 _ => {
-                    let stalled = self.by_deadline(self.largest(shortage), shortage).pop();
-                    let stalled = stalled.filter(|&(deadline, ..)| deadline + LONG_STALL <= now);
+                    let work = self.in_shedding_order(self.largest(shortage), shortage, now);
+                    let stalled = work.into_iter().rfind(|&(deadline, ..)| deadline + LONG_STALL <= now);
                     self.last_failed_search = stalled.is_none().then_some(now);
                     let (_, victim, kind) = stalled.ok_or(shortage)?;
                     self.shed(victim, kind, shortage);
@@ -333,7 +335,7 @@ impl<T: Owner> Ledger<T> {
                 };
                 let is_own = self.largest(shortage) == account;
                 let patience = if is_own { LONG_STALL } else { Duration::ZERO };
-                if is_own && !is_stuck || !self.shed_next(&mut stalled, shortage, |due| due + patience <= now) {
+                if is_own && !is_stuck || !self.shed_next(&mut stalled, shortage, now, |due| due + patience <= now) {
                     break;
                 }
             }
@@ -341,27 +343,33 @@ impl<T: Owner> Ledger<T> {
         for shortage in Shortage::ALL {
             let mut stalled = Stalled::default();
             while shortage.of(self.usage.active) > shortage.of(self.limits)
-                && self.shed_next(&mut stalled, shortage, |deadline| deadline <= now)
+                && self.shed_next(&mut stalled, shortage, now, |deadline| deadline <= now)
             {}
         }
     }
 
     /// The last resort, for when the real RSS shows that work holds far more than it is charged for. Sheds what has
     /// moved least, stalled or not, until half of the memory is free.
-    pub fn shed_for_rss(&mut self) {
+    pub fn shed_for_rss(&mut self, now: Instant) {
         if self.usage.active.memory > self.limits.memory {
             let mut stalled = Stalled::default();
             while self.usage.active.memory > self.limits.memory / 2
-                && self.shed_next(&mut stalled, Shortage::Memory, |_| true)
+                && self.shed_next(&mut stalled, Shortage::Memory, now, |_| true)
             {}
         }
     }
 
-    /// Sheds the entry with the earliest deadline in the app that holds most, if that deadline is `due`.
-    fn shed_next(&mut self, stalled: &mut Stalled, shortage: Shortage, due: impl Fn(Instant) -> bool) -> bool {
+    /// Sheds the next entry of the app that holds most, if its deadline is `due`.
+    fn shed_next(
+        &mut self,
+        stalled: &mut Stalled,
+        shortage: Shortage,
+        now: Instant,
+        due: impl Fn(Instant) -> bool,
+    ) -> bool {
         let of = (self.largest(shortage), shortage);
         let index = stalled.iter().position(|(known, _)| *known == of).unwrap_or_else(|| {
-            stalled.push((of, self.by_deadline(of.0, shortage)));
+            stalled.push((of, self.in_shedding_order(of.0, shortage, now)));
             stalled.len() - 1
         });
         let next = stalled[index].1.pop_if(|(deadline, ..)| due(*deadline));
@@ -372,14 +380,17 @@ impl<T: Owner> Ledger<T> {
         self.accounts.iter().max_by_key(|(_, account)| shortage.of(account.usage.active)).map_or(0, |(id, _)| id)
     }
 
-    /// An account's work that can stall and holds some of what is short. The earliest deadline is last.
-    fn by_deadline(&self, account: usize, shortage: Shortage) -> Vec<(Instant, usize, ShedKind)> {
+    /// An account's work that can stall and holds some of what is short. The first to be shed is last.
+    fn in_shedding_order(&self, account: usize, shortage: Shortage, now: Instant) -> Vec<(Instant, usize, ShedKind)> {
         let is_candidate =
             |entry: &Entry<T>| entry.account == account && entry.state == State::Active && shortage.of(entry.cost) > 0;
         let candidates = self.entries.iter().filter(|(_, entry)| is_candidate(entry));
         let mut work: Vec<_> =
             candidates.filter_map(|(id, entry)| entry.owner.deadline().map(|(due, kind)| (due, id, kind))).collect();
-        work.sort_unstable_by_key(|&(deadline, id, _)| std::cmp::Reverse((deadline, id)));
+        work.sort_unstable_by_key(|&(deadline, id, kind)| {
+            let rank = if kind == ShedKind::Blocked { (deadline + SLOW_READER_GAP).min(now) } else { deadline };
+            std::cmp::Reverse((rank.max(deadline), deadline, id))
+        });
         work
     }
 
@@ -472,7 +483,7 @@ impl<T: Owner> Ledger<T> {
     }
 }
 
-/// The results of [`Ledger::by_deadline`] within one round of shedding, so that each entry is visited once.
+/// The results of [`Ledger::in_shedding_order`] within one round of shedding, so that each entry is visited once.
 type Stalled = Vec<((usize, Shortage), Vec<(Instant, usize, ShedKind)>)>;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::ShedKind::{Blocked, Head, Idle};
+use super::ShedKind::{Blocked, Head, Idle, Waiting};
 use super::*;
 
 const SICK: usize = 0;
@@ -16,7 +16,7 @@ type Work = (&'static str, Rc<Cell<Option<Instant>>>);
 
 impl Owner for Work {
     fn deadline(&self) -> Option<(Instant, ShedKind)> {
-        self.1.get().map(|deadline| (deadline, Blocked))
+        self.1.get().map(|deadline| (deadline, if self.0 == "hung" { Waiting } else { Blocked }))
     }
 
     fn restart(&self, now: Instant) {
@@ -215,7 +215,7 @@ fn only_the_real_rss_cuts_work_that_has_not_stalled() {
     }
     bench.ledger.limits.memory = 250;
     assert_eq!(bench.tick(500), "");
-    bench.ledger.shed_for_rss();
+    bench.ledger.shed_for_rss(bench.time(0));
     assert_eq!((bench.events(), bench.ledger.leaving), ("-a -b".into(), 200));
 }
 
@@ -265,4 +265,16 @@ fn the_books_balance_however_a_request_ends() {
     let ledger = &bench.ledger;
     assert!(ledger.account(SICK).shed[Blocked as usize] > 0 && !ledger.is_under_pressure());
     assert_eq!(([ledger.usage, ledger.account(SICK).usage], ledger.leaving), ([Usage::default(); 2], 0));
+}
+
+#[test]
+fn a_blocked_transfer_is_shed_after_a_hung_request_unless_it_has_been_blocked_for_long() {
+    for (hangs_at, expected) in [(3_000, "-hung +new"), (40_000, "-video +new")] {
+        let mut bench = Bench::new(1000, 100);
+        bench.request(SICK, "video", REQUEST, Some(0), 0);
+        bench.request(SICK, "hung", REQUEST, Some(hangs_at), 0);
+        bench.fill(SICK, REQUEST, None);
+        bench.request(SICK, "new", REQUEST, None, hangs_at);
+        assert_eq!([bench.tick(hangs_at + 4_000), bench.tick(hangs_at + 5_000)].concat(), expected);
+    }
 }

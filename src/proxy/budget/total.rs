@@ -133,7 +133,7 @@ impl Budget {
         self.with_ledger(|ledger| {
             ledger.limits.memory = room;
             if is_exceeded {
-                ledger.shed_for_rss();
+                ledger.shed_for_rss(Instant::now());
             }
         });
     }

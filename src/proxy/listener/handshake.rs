@@ -128,7 +128,7 @@ impl Addressed {
 
 /// An error comes with the stream, so that its alert can be delivered.
 async fn accept(stream: Stream, configs: &ServerConfigs) -> Result<TlsStream<Stream>, (io::Error, Option<Stream>)> {
-    let mut acceptor = LazyConfigAcceptor::new(Acceptor::default(), stream);
+    let mut acceptor = LazyConfigAcceptor::new(Acceptor::default(), stream.carrying_tls());
     let hello = (&mut acceptor).await.map_err(|error| (error, acceptor.take_io()))?;
     let config = configs.for_client(&hello.client_hello());
     hello.into_stream(config).into_fallible().await.map_err(|(error, stream)| (error, Some(stream)))

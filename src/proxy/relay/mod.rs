@@ -4,6 +4,7 @@ mod pace;
 mod pipe;
 mod pump;
 mod two_way;
+mod unsent;
 
 pub use pipe::Pipes;
 pub use pump::{Pump, PumpEnd};

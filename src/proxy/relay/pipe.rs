@@ -11,6 +11,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice
 use tokio::io::{AsyncWrite, Interest};
 
 use super::pace::Pace;
+use super::unsent::UnsentSampler;
 use crate::proxy::budget::{Cost, Extra, Share};
 use crate::proxy::stream::{Stream, TLS_BATCH};
 use crate::sync::lock;
@@ -48,6 +49,7 @@ impl Pipes {
                 held: 0,
                 has_source_failed: false,
                 pace: Pace::default(),
+                sampler: UnsentSampler::default(),
                 _extra,
             }))
         })
@@ -55,7 +57,7 @@ impl Pipes {
 
     /// A pipe with bytes in it is closed instead, so that they can reach nobody else.
     pub fn give_back(&self, mut pipe: Box<Pipe>) {
-        pipe.pace = Pace::default();
+        (pipe.pace, pipe.sampler) = Default::default();
         if pipe.is_empty() && !pipe.has_source_failed {
             lock(&self.spare).push(pipe);
         }
@@ -75,6 +77,7 @@ pub struct Pipe {
     /// A read failed after the bytes in the batch. A socket reports that only once.
     pub has_source_failed: bool,
     pub pace: Pace,
+    pub sampler: UnsentSampler,
     _extra: Extra,
 }
 

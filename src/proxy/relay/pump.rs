@@ -65,7 +65,7 @@ impl Pump {
         }
     }
 
-    /// For when a slow receiver's progress must show. A full socket takes more only once it is half empty.
+    /// For when a timeout starts at the last write, so that little may be left unsent then.
     pub fn in_small_steps(self) -> Self {
         Self { max_unsent: MAX_UNSENT, ..self }
     }
@@ -78,6 +78,11 @@ impl Pump {
     /// Whether the latest poll stopped because the receiver would take no more.
     pub fn is_blocked(&self) -> bool {
         self.is_blocked
+    }
+
+    /// Call this after each poll. Returns bytes that were written earlier, and that the receiver has now taken.
+    pub fn bytes_taken(&mut self, cx: &mut Context<'_>, to: &Stream) -> u64 {
+        self.pipe.as_mut().filter(|_| self.is_blocked).map_or(0, |pipe| pipe.sampler.bytes_taken(cx, to).into())
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>, from: &mut Stream, to: &mut Stream, pipes: &Pipes) -> Poll<PumpEnd> {

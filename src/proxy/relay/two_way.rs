@@ -43,6 +43,11 @@ impl Relay {
         (received, sent)
     }
 
+    /// See [`Pump::bytes_taken`].
+    pub fn bytes_taken(&mut self, cx: &mut Context<'_>) -> u64 {
+        self.inbound.pump.bytes_taken(cx, &self.app) + self.outbound.pump.bytes_taken(cx, &self.peer)
+    }
+
     pub fn is_blocked_on_app(&self) -> bool {
         self.inbound.is_blocked
     }

@@ -31,7 +31,7 @@ impl Download {
         }
         exchange.body_bytes += written;
         exchange.app.stats.bytes_sent.add(written);
-        exchange.lease.note_progress(written);
+        exchange.lease.note_progress(written + self.pump.bytes_taken(cx, peer));
         exchange.set_held_up(self.pump.is_blocked());
         exchange.lease.set_blocked(Direction::ToPeer, self.pump.is_blocked());
         match ready!(end) {

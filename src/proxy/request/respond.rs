@@ -150,7 +150,7 @@ fn pass_on(
     // A small upload is written whole even if the app never reads it, so there only the status tells.
     let status = response.status();
     let is_refused_upload = (exchange.upload.as_ref())
-        .is_some_and(|upload| status.is_client_error() || status.is_server_error() && !upload.is_whole());
+        .is_some_and(|upload| matches!(status.as_u16(), 300..500) || status.is_server_error() && !upload.is_whole());
     let ends_with_reset = is_refused_upload && shape == ResponseShape::UntilClose;
     response.map(|()| ResponseBody::from_app(exchange, ends_with_reset))
 }

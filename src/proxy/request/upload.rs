@@ -317,7 +317,9 @@ impl State {
         else {
             return Poll::Ready(UploadEnd::Abandoned);
         };
-        let end = writer.relay_body(|app| pump.poll(cx, peer.stream, app, &self.app.upstream.pipes));
+        let (end, taken) = writer
+            .relay_body(|app| (pump.poll(cx, peer.stream, app, &self.app.upstream.pipes), pump.bytes_taken(cx, app)));
+        self.lease.note_progress(taken);
         let moved = pump.take_written();
         peer.bytes_received.add(moved.saturating_sub(*counted));
         (*counted, *written, self.received) = (counted.saturating_sub(moved), *written + moved, self.received + moved);

@@ -101,7 +101,7 @@ impl Tunnel {
         let (received, sent) = relay.take_counts();
         self.stats.bytes_received.add(received);
         self.stats.bytes_sent.add(sent);
-        lease.note_progress(received + sent);
+        lease.note_progress(received + sent + relay.bytes_taken(cx));
         // A tunnel is quiet nearly all the time, so it is charged for its buffers only while they are full.
         let mut cost = cost::app_stream(self.is_app_tls);
         for (direction, is_blocked, buffers) in [

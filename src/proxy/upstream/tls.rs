@@ -51,7 +51,7 @@ impl AppTls {
 
     async fn shake_hands(&self, config: Arc<ClientConfig>, stream: Stream) -> Result<Stream, Failure> {
         // Boxed, so that the state of a handshake is no part of a plain app's futures.
-        let secured = Box::pin(TlsConnector::from(config).connect(self.name.clone(), stream)).await;
+        let secured = Box::pin(TlsConnector::from(config).connect(self.name.clone(), stream.carrying_tls())).await;
         secured.map(Stream::tls).map_err(|error| match HandshakeError::from(&error) {
             why @ HandshakeError::Certificate(_) => Cause::Certificate.because(why),
             HandshakeError::NotTls => Cause::NotTls.because("its answer is not TLS; remove https:// from `upstream`"),

@@ -36,7 +36,7 @@ impl Outcome {
         match self {
             Self::Reloaded => "doorstep has reloaded.",
             Self::Started => "doorstep has started.",
-            Self::NotRunning => "No doorstep was found that runs on this file.",
+            Self::NotRunning => "doorstep is not running with this file.",
             Self::Unknown => "The running doorstep could not be asked to reload.",
         }
     }

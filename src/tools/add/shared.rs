@@ -13,15 +13,14 @@ fn groups(draft: &Draft) -> impl Iterator<Item = Vec<&'static KeySpec>> {
     // One app's fixed address must not keep the agent from following the Pi's for the others.
     let is_followed = draft.outline.provides(&CLUSTER_AGENT_NAMESPACES)
         && draft.others.iter().all(|app| app.cluster.standby.is_none());
-    [
+    let groups: [Vec<&KeySpec>; 5] = [
         vec![&ALLOW],
         vec![&CLUSTER_DEVICE],
         vec![&CLUSTER_NAMESPACE],
         vec![&CLUSTER_ADDRESS],
         vec![&TLS_CERT, &TLS_KEY, &TLS_CLIENT_CA, &TLS_CLIENT_NAMES, &CLUSTER_SECRET, &CLUSTER_SERVER_NAME],
-    ]
-    .into_iter()
-    .filter(move |group| !is_followed || group[0].name != CLUSTER_ADDRESS.name)
+    ];
+    groups.into_iter().filter(move |group| !is_followed || group[0].name != CLUSTER_ADDRESS.name)
 }
 
 /// A value for `cluster.device`. Stock Pis all have one host name, so it ends in random digits.

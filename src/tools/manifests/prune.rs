@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
@@ -35,6 +36,9 @@ const KINDS: [(&str, &str); 13] = [
 /// The kinds in those groups that the cluster has, as a shell would find them. kubectl fails on any that it lacks.
 pub const INSTALLED_KINDS: &str = "\"$(kubectl api-resources --namespaced -o name | \
     grep -E '^services$|(discovery|networking).k8s.io$|traefik.io$|projectcontour.io$' | paste -sd, -)\"";
+
+/// How far the API server's clock may be ahead of ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(30);
 
 /// The device that every app names.
 pub fn device(settings: &Settings) -> Result<&str, Fault> {
@@ -83,8 +87,14 @@ fn rank(object: &Value) -> Option<usize> {
 
 /// The device's objects among `live` that no bundle has, cut down to their names, and what deleting them would lose.
 ///
-/// It fails unless the bundles are all applied, so that nothing goes before its successor is there.
-pub fn stale(bundles: &[Bundle], device: &str, live: &[Value]) -> Result<(Vec<Value>, Comparison), Fault> {
+/// It fails unless the bundles are all applied, so that nothing goes before its successor is there. `saved` is when the
+/// settings last changed: an old copy of them knows nothing of the apps that were added since.
+pub fn stale(
+    bundles: &[Bundle],
+    device: &str,
+    live: &[Value],
+    saved: SystemTime,
+) -> Result<(Vec<Value>, Comparison), Fault> {
     let mut left = HashMap::<_, Vec<&Value>>::new();
     for object in live.iter().filter(|object| device_of(object) == Some(device) && rank(object).is_some()) {
         left.entry(kind_and_name(object)).or_default().push(object);
@@ -107,6 +117,11 @@ pub fn stale(bundles: &[Bundle], device: &str, live: &[Value]) -> Result<(Vec<Va
     }
     let mut stale: Vec<Value> = left.into_values().flatten().cloned().collect();
     stale.sort_by_cached_key(|object| (rank(object), describe(object)));
+    let created = |object: &Value| humantime::parse_rfc3339(string(&object["metadata"]["creationTimestamp"]));
+    if let Some(newer) = stale.iter().find(|object| created(object).is_ok_and(|time| time > saved + CLOCK_SKEW)) {
+        let what = format!("{} is newer than the settings file, which may be an old copy", describe(newer));
+        return Err(Fault::new(what, "use the Pi's own settings; if these are current, `touch` the file"));
+    }
     let comparison = weakening::of_pruning(&stale, &kept);
     let name_only = |object: &Value| {
         let metadata = json!({ "name": object["metadata"]["name"], "namespace": namespace(object) });

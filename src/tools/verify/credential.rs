@@ -22,7 +22,7 @@ impl Credential {
         let mut credential = Self::default();
         for argument in arguments {
             match argument.strip_prefix('@') {
-                Some(path) => credential.add_file(Path::new(if path == "-" { "/dev/stdin" } else { path }))?,
+                Some(path) => credential.add_file(Path::new(path))?,
                 None => credential.add(argument, "-H")?,
             }
         }
@@ -30,7 +30,7 @@ impl Credential {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<(), Fault> {
-        let bytes = text::read_file(path, 1).map_err(|error| Fault::unreadable(path, &error))?;
+        let bytes = text::read_input(path, 1).map_err(|error| Fault::unreadable(path, &error))?;
         let text = text::decode_lossy(&bytes);
         let lines = (1..).zip(text.lines().map(str::trim));
         let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();

@@ -96,7 +96,7 @@ async fn status_shows_each_last_visit_and_ten_apps_on_one_screen() {
     assert!(visits("tokens")[0]["last_visit"].is_u64(), "{logins}");
     let page = rig.proxy.cli(&["status"]).await.out;
     assert!(page.lines().count() <= 23 && page.lines().all(|line| line.chars().count() <= 80), "{page}");
-    assert!(["app9", "alice ", "bob not seen", "backup "].iter().all(|part| page.contains(part)), "{page}");
+    assert!(["app9", "alice ", "bob no visit yet", "backup "].iter().all(|part| page.contains(part)), "{page}");
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ pub fn lines(case: &Case, front: SocketAddr, requests: &Requests) -> Vec<Line> {
             vec![answers, fault.advise(case.secret_advice())]
         }
         _ if attempt.is_refused_or_redirected() => {
-            let why = "unproven: a login in front answers in this way even while the Pi is off";
+            let why = "unproven: Traefik's login also responds like this while the Pi is off";
             vec![answers, ask_for_credential(Link::ThisPi.line(Grade::Unchecked, why))]
         }
         _ => vec![
