@@ -61,7 +61,7 @@ async fn a_self_signed_certificate_is_its_own_authority_while_it_is_valid() {
     params.not_after = date_time_ymd(2001, 1, 1);
     let old = params.self_signed(&key).unwrap();
     assert_eq!(outcome(&trusting(&old), "app.test", &old, &key).await, "its certificate has expired");
-    assert!(outcome(&trusting(&old), "app.test", &leaf, &key).await.contains("not a trusted one"));
+    assert!(outcome(&trusting(&old), "app.test", &leaf, &key).await.contains("is not trusted"));
 }
 
 #[tokio::test]

@@ -169,7 +169,6 @@ async fn read_steadily(stream: &mut impl Io, length: u64, is_over: &AtomicBool) 
 async fn steady_transfers_behind_full_socket_buffers_are_not_shed() {
     const LENGTH: u64 = 30_000_000;
     let _alone = ALONE.lock().await;
-    raise_own_limit();
     let is_over = Arc::new(AtomicBool::new(false));
     let for_app = is_over.clone();
     let slow = RawApp::start(move |mut stream, _| {
@@ -183,28 +182,32 @@ async fn steady_transfers_behind_full_socket_buffers_are_not_shed() {
                     write(&mut stream, format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n")).await;
                     write(&mut stream, vec![0; LENGTH as usize]).await;
                 }
-                _ => drop(read_to_close(&mut stream).await),
+                _ => {
+                    write(&mut stream, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n").await;
+                    let _ = stream.read(&mut [0]).await;
+                }
             }
         }
     });
-    let mut rig = Rig::prepare(Wire::PLAIN, &format!("max_connections = 1000\n---\nupstream = '{}'", slow.address));
+    let mut rig = Rig::prepare(Wire::PLAIN, &format!("max_connections = 40\n---\nupstream = '{}'", slow.address));
     let (listen, upstream) = (rig.address, rig.app.raw.address);
     let of_a = format!("[apps.a]\nlisten = '{listen}'\nupstream = '{upstream}'\npublic_url = 'http://a.test'");
-    rig.proxy.write("doorstep.toml", format!("{}public_url = 'http://{HOST}'\n{of_a}", rig.proxy.settings()));
-    rig.proxy.launch_with_descriptors(400).await;
-
+    let settings = format!("{}public_url = 'http://{HOST}'\n{of_a}\nresponse_timeout = '3s'", rig.proxy.settings());
+    rig.proxy.write("doorstep.toml", settings);
+    rig.proxy.launch(|_| {}).await;
     let (mut uploader, mut viewer) = (rig.client().await, rig.stream().await);
     let upload = uploader.fetch("POST /upload", &[], Body::noise(LENGTH, 0, true));
-    assert_eq!(status_of(&ask(&mut viewer, GET.replacen('/', "/video", 1)).await), 200);
+    write(&mut viewer, GET.replacen('/', "/video", 1)).await;
+    assert_eq!(status_of(&read_head(&mut viewer).await), 200);
     let load = async {
-        let mut hung = JoinSet::new();
-        for (fields, count) in [(&[][..], 90), (OF_A, 55)] {
-            for _ in 0..count {
-                let mut client = rig.client().await;
-                hung.spawn(async move { client.fetch("GET /hold", fields, Body::none()).await.is_ok() });
-            }
+        until("the upload to begin", async || slow.connections() == 2).await;
+        // Event streams may be quiet, so only the two transfers could be shed.
+        let mut streams = Vec::new();
+        for fields in [vec![&[][..]; 30], vec![OF_A; 7]].concat() {
+            let mut client = rig.client().await;
+            streams.push((client.send("GET /events", fields, Body::none()).await.unwrap(), client));
         }
-        until("hung requests to be shed", async || cuts(&share(&rig, "web").await) >= 3).await;
+        rig.get("/", OF_A).await.is_refusal(503, "overloaded");
         is_over.store(true, SeqCst);
     };
     let (upload, is_whole, ()) = tokio::join!(upload, read_steadily(&mut viewer, LENGTH, &is_over), load);

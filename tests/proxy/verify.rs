@@ -439,7 +439,7 @@ async fn away_from_the_pi_nothing_is_proven_but_a_dead_pi_and_a_lost_login_show(
     let rig = rig("login = 'traefik'").await;
     type Case = (fn(&str, usize) -> Turn, &'static [&'static str], &'static str, &'static str, &'static str);
     let cases: [Case; 4] = [
-        (|_, _| Turn::Answer(DENIED), &[], "this_pi", "unchecked", "even while the Pi is off"),
+        (|_, _| Turn::Answer(DENIED), &[], "this_pi", "unchecked", "while the Pi is off"),
         (|_, _| Turn::Answer("504 Gateway Timeout\r\n\r\n"), &["this_pi"], "this_pi", "fault", "may be off"),
         (
             |_, _| Turn::Answer("404 Not Found\r\n\r\n404 page not found\n"),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.enrollment import LAN, AgentPi
 from support.plugin import LOCAL_EXEC, READY, Space, flux_labels, make, node, service, start_controllers
 from support.programs import CHECKOUT
 from support.site import PORT, start_mirror
@@ -143,13 +144,16 @@ class Guide:
 
     def __init__(self, cluster, traefik, checkout):
         self.cluster, self.checkout, self.pi = cluster, checkout, cluster.lab.pi
-        self.settings = self.pi.home / "installed.toml"
+        self.settings = self.pi.home / "etc/doorstep.toml"
+        self.settings.parent.mkdir()
         self.env = {"DOORSTEP_CONFIG": str(self.settings), "DOORSTEP_CONTROL_SOCKET": str(self.pi.home / "sock")}
         self.done, self.pastes = [], 0
         text = (CHECKOUT / "docs/move-an-app.md").read_text()
         for example, real in [
             ("192.0.2.20", self.pi.ipv4),
-            ("/etc/doorstep/doorstep.toml", self.settings),
+            ("192.0.2.0/24", LAN),
+            ("\\\n", ""),
+            *((f"{host}/etc/doorstep/doorstep.toml", self.settings) for host in ["pi:", ""]),
             (" pi:\n", f" {self.pi.home}\n"),
             ("sudo doorstep verify", f"doorstep verify --via {cluster.lab.node.ipv4} --cacert {traefik.wildcard.cert}"),
             ("sudo ", ""),
@@ -159,8 +163,6 @@ class Guide:
         self.sections = {}
         for section in text.split("\n## ")[1:]:
             title = section.split("\n")[0]
-            if title.startswith("Join"):  # on_demand/test_agent.py takes that way.
-                continue
             lines = self.sections.setdefault(title if "Afterwards" in [title, *self.sections] else "move", [])
             for block in re.findall(r"^```sh\n(.*?)^```", section, re.M | re.S):
                 on_pi = block.startswith("# On the Pi")
@@ -208,7 +210,9 @@ def test_the_move_guide(cluster, traefik, tmp_path):
     ]
 
     def reconcile(objects):
-        space.apply(*objects, manager="kustomize-controller")
+        # Flux validates only on the server.
+        flags = ["--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "--validate=false"]
+        cluster.apply(objects, "-n", "apps", *flags)
         ids = [(it["metadata"]["name"], it["apiVersion"].rpartition("/")[0], it["kind"]) for it in objects]
         space.set_inventory("_".join(["apps", *parts]) for parts in ids)
 
@@ -226,18 +230,25 @@ def test_the_move_guide(cluster, traefik, tmp_path):
     traefik.wait_status(f"https://{HOST}/", 401)
 
     guide = Guide(cluster, traefik, tmp_path)
+    guide.run("kubectl doorstep import", "Without the agent")
+    guide.shell("doorstep check -c doorstep.toml", on_pi=False)
+    pi = AgentPi(cluster)
+    pi.file, pi.enrollment.device, pi.enrollment.namespace = guide.settings, "pi", "apps"
+    guide.run("kubectl doorstep enroll pi -n apps --lan")
+    guide.take("kubectl doorstep enroll pi -n apps --token | ssh pi doorstep join")
+    pi.join()
+    guide.run("cp -a")
     guide.run("kubectl doorstep import")
     rehearsal = start_mirror(lab)
     guide.run("cp -a doorstep.toml")
     guide.run("cp doorstep.toml")
     guide.take("systemctl enable --now doorstep")
     lab.pi.serve(PORT, "doorstep", "run", env=guide.env)
-    findings = re.findall(r"(?:RISK|FAULT) +(\w+)", guide.run("doorstep doctor", code=1))
-    assert findings == ["anonymous_access"]
+    guide.run("doorstep doctor")
     try_the_route_first(guide, traefik)
     rehearsal.kill()
 
-    assert re.findall(r" (-\S+)", guide.sections["move"][0][0]) == ["-c", "--out"]
+    assert re.findall(r" (-\S+)", guide.sections["move"][0][0]) == ["-c", "--app", "--out"]
     guide.run("doorstep manifests")
     (folder / "kustomization.yaml").write_text("resources: [kept.yaml, notes-doorstep.yaml]\n")
     guide.run("kustomize build")
@@ -268,7 +279,7 @@ def test_the_move_guide(cluster, traefik, tmp_path):
     assert space.report("cutover", "deployment/notes")[0] == 0
 
     assert guide.sections["move"] == []
-    assert len(guide.done) + guide.pastes <= 18
+    assert len(guide.done) + guide.pastes <= 21
     guide.run("kubectl annotate", "Afterwards")
     space.apply(deployment(meta))
     guide.run("kubectl annotate", "Going back")

@@ -86,7 +86,7 @@ pub fn allow_list(case: &Case) -> Line {
     } else if let Some(nets) = wider_than(25, 65) {
         check.note(format!("{nets} may be a whole LAN, with its phones and guests")).advise(narrow)
     } else {
-        check.ok(format!("the list has {}, and covers no whole LAN", counted(list.nets().count(), "item")))
+        check.ok(format!("the list has {}, and covers no whole LAN", counted(list.nets().count(), "network")))
     }
 }
 
