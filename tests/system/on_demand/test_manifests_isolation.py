@@ -31,14 +31,18 @@ class App(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_GET(self):
         self.send_response(200)
-        self.send_header("Content-Length", "2")
+        self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.wfile.write(b"a")
-        if self.path == "/transfer":
-            finish.wait()
+        self.send_chunk(b"a")
+        # At 4 KB/s, since a transfer that makes no progress may be shed under this memory limit.
+        while self.path == "/transfer" and not finish.wait(0.25):
+            self.send_chunk(b"a" * 1000)
         if self.path == "/finish":
             finish.set()
-        self.wfile.write(b"b")
+        self.send_chunk(b"b")
+        self.send_chunk(b"")
+    def send_chunk(self, data):
+        self.wfile.write(b"%x\\r\\n%s\\r\\n" % (len(data), data))
     do_PROPFIND = do_GET
 class Server(http.server.ThreadingHTTPServer):
     request_queue_size = 256
@@ -140,7 +144,7 @@ def test_a_neighbours_transfer_goes_on(site, name, disturb):
         disturb(stack.enter_context(Http2Visitor(traefik, host)), proxy)
 
         traefik.lab.pi.request("http://127.0.0.1:8001/finish")
-        assert [transfer.read() for transfer in transfers] == [b"b"] * NEIGHBOURS
+        assert [transfer.read().lstrip(b"a") for transfer in transfers] == [b"b"] * NEIGHBOURS
 
 
 @pytest.mark.parametrize("name", ["h2c", "h2c-tls"])
