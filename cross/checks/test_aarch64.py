@@ -16,7 +16,7 @@ LIBRARIES = TOOLS / "compiler-root/usr/aarch64-linux-gnu"
 
 
 @pytest.fixture(scope="module")
-def binary(tmp_path_factory):
+def cross_build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cross")
     podman = Podman(folder)
     podman.import_stand_in(CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER="aarch64-linux-gnu-gcc")
@@ -32,10 +32,26 @@ def binary(tmp_path_factory):
         "XARGO_HOME": str(folder / "xargo"),
     }
     run("rustup", "toolchain", "link", "rust", TOOLS / "rust", env=environment)
-    arguments = ["build", "--release", "--target", TARGET, "--locked", "--offline"]
-    done = run(TOOLS / "cross/bin/cross", *arguments, env=environment, cwd=CHECKOUT, timeout=BUILD_TIMEOUT)
-    assert "Falling back" not in done.stdout + done.stderr, done.stderr
-    return CHECKOUT / "target" / TARGET / "release/doorstep"
+
+    def build(*options):
+        arguments = ["build", *options, "--target", TARGET, "--locked", "--offline"]
+        done = run(TOOLS / "cross/bin/cross", *arguments, env=environment, cwd=CHECKOUT, timeout=BUILD_TIMEOUT)
+        assert "Falling back" not in done.stdout + done.stderr, done.stderr
+        return CHECKOUT / "target" / TARGET
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def binary(cross_build):
+    return cross_build("--release") / "release/doorstep"
+
+
+def test_cross_builds_the_agent(cross_build):
+    folder = cross_build("--profile", "plugin", "--features", "kube", "--bin", "kubectl-doorstep")
+    agent = folder / "plugin/kubectl-doorstep"
+    assert_portable(agent, "arm64", static=False)
+    assert "--state-dir" in run("qemu-aarch64-static", "-L", LIBRARIES, agent, "agent", "--help").stdout
 
 
 def test_cross_gives_a_small_binary_that_needs_only_glibc(binary):
