@@ -3,18 +3,23 @@
 import json
 import shutil
 
+from shipping.files import deb
 from shipping.machine import booted
 from shipping.traffic import PORT, assert_refused
 
 from support.cluster import Cluster
 from support.enrollment import Enrollment
+from support.programs import run
 from support.waiting import wait_for
 
 HOST = "notes.example.org"
 FOLDER = "/var/lib/doorstep-agent"
 
 
-def test_two_lines_and_the_readmes_three_give_a_verified_url(tmp_path):
+def test_two_lines_and_the_readmes_three_give_a_verified_url(tmp_path, monkeypatch):
+    # The laptop's plugin.
+    run("dpkg-deb", "--extract", deb("kubectl-doorstep"), tmp_path / "laptop")
+    monkeypatch.setenv("DOORSTEP_BIN_DIR", str(tmp_path / "laptop/usr/bin"))
     with booted(tmp_path) as machine:
         lab, cluster = machine.lab, Cluster(machine.lab)
         traefik, enrollment = cluster.start_traefik(), Enrollment(cluster)
@@ -52,7 +57,7 @@ def test_two_lines_and_the_readmes_three_give_a_verified_url(tmp_path):
         machine.sh(f"kill -KILL {pid}")
         wait_for("a new agent", lambda: agent()["is_healthy"] and machine.show("MainPID", "doorstep-agent") != pid)
         lab.pi.ip(f"addr del {lab.pi.ipv4}/24 dev eth0", "addr add 10.77.0.20/24 dev eth0")
-        traefik.wait_status(f"https://{HOST}", 401)
+        wait_for("the new address", lambda: traefik.status_within(f"https://{HOST}", 0.3) == 401)
 
         machine.sh("systemctl stop doorstep-agent && systemctl restart doorstep")
         assert "no agent is running" in agent()["problems"][0]

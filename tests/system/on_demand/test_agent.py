@@ -158,11 +158,7 @@ def test_the_address_the_nodes_and_the_secret_keep_themselves_current(cluster, t
     traefik.wait_status(pi.url("app"))
 
     def answers(app):
-        """A request that went to the old address would hang, so it is given up early."""
-        with lab.stranger.open(pi.url(app), lab.node.ipv4, traefik.tls) as connection:
-            connection.settimeout(0.3)
-            connection.sendall(f"GET / HTTP/1.1\r\nHost: {pi.url(app).removeprefix('https://')}\r\n\r\n".encode())
-            return connection.recv(12) == b"HTTP/1.1 200"
+        return traefik.status_within(pi.url(app), 0.3) == 200
 
     for old, new in [(lab.pi.ipv4, "10.77.0.20"), ("10.77.0.20", lab.pi.ipv4)]:
         lab.pi.ip(f"addr del {old}/24 dev eth0", f"addr add {new}/24 dev eth0")

@@ -66,6 +66,13 @@ class Traefik:
         """A browser's request: from the stranger, who may visit Traefik but not the Pi."""
         return self.lab.stranger.request(url, **{"via": self.lab.node.ipv4, "tls": self.tls, **options})
 
+    def status_within(self, url: str, seconds: float) -> int:
+        """For when the Pi's address has just changed: a request that went to the old one would hang."""
+        with self.lab.stranger.open(url, self.lab.node.ipv4, self.tls) as connection:
+            connection.settimeout(seconds)
+            connection.sendall(f"GET / HTTP/1.1\r\nHost: {url.removeprefix('https://')}\r\n\r\n".encode())
+            return int(connection.recv(12)[9:] or 0)
+
     def wait_status(self, url: str, status: int = 200, **options: Any) -> Response:
         """Repeats the request until a new route has taken effect."""
 
