@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare.job import LOOPBACK, SMALL_BODY, TRAEFIK_HEADERS, USER, require
+from compare.job import LOOPBACK, SMALL_BODY, TRAEFIK_HEADERS, USER, BenchmarkError, require
 from compare.processes import PATIENCE, program
 
 
@@ -22,7 +22,9 @@ class Traffic:
         self.child.send_signal(signal.SIGSTOP)
 
     def resume(self) -> None:
-        require(self.child.poll() is None, "the load generator ended early: is the machine busy?")
+        if self.child.poll() is not None:
+            output = self.child.communicate()[0]
+            raise BenchmarkError(f"the load generator ended early, with code {self.child.returncode}:\n{output}")
         self.child.send_signal(signal.SIGCONT)
 
 

@@ -64,6 +64,14 @@ pub fn tcp_info(socket: RawFd) -> Option<TcpInfo> {
     })
 }
 
+/// The bytes in a TCP or Unix socket that its receiver has not taken yet.
+pub fn send_queue_bytes(socket: BorrowedFd<'_>) -> u32 {
+    let mut count: libc::c_int = 0;
+    // SAFETY: for this request the kernel writes one `int`, and keeps no pointer.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) };
+    count.try_into().unwrap_or(0)
+}
+
 /// Has Linux 6.15 and later probe a closed window every 15 s, and not every 120 s, so that one lost probe is harmless.
 pub fn shorten_window_probes(socket: BorrowedFd<'_>) {
     const TCP_RTO_MAX_MS: libc::c_int = 44;

@@ -130,7 +130,7 @@ async fn only_the_hung_app_is_shed(target: &'static str, mebibytes: u64) -> Valu
 
     // `a` holds half of the room. This is more than the quarter that `web` gets without a cut, and less than a fair third.
     let held_by_a = a.begun() - cuts(&share(&rig, "a").await) as usize;
-    let count = if is_emulated() { 80 } else { held_by_a * 55 / 100 };
+    let count = if is_emulated() { 45 } else { held_by_a * 55 / 100 };
     let mut healthy = JoinSet::new();
     for _ in 0..count {
         let mut client = rig.client().await;

@@ -1,7 +1,7 @@
 //! Progress of a slow receiver behind a large socket buffer. Such a socket takes more only once it is half empty, so
 //! writes alone would show nothing for many seconds.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::Context;
 use std::time::Duration;
@@ -26,7 +26,7 @@ impl UnsentSampler {
         let (timer, before) = (self.timer.get_or_insert_with(|| Box::pin(sleep(SAMPLE_EVERY))), self.unsent);
         while timer.as_mut().poll(cx).is_ready() {
             timer.as_mut().reset(Instant::now() + SAMPLE_EVERY);
-            self.unsent = raw::tcp_info(socket.as_fd().as_raw_fd()).map_or(0, |info| info.unsent_bytes);
+            self.unsent = raw::send_queue_bytes(socket.as_fd());
         }
         before.saturating_sub(self.unsent)
     }
