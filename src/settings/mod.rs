@@ -54,7 +54,7 @@ pub use key::{AnyKey, KeySpec};
 pub use keywords::{LogFormat, Login, Mode, ProxyVersion};
 pub use outline::Outline;
 pub use problem::{Invalid, MAX_SHOWN, Problem, all_notices, first_problems, notices};
-pub use shared_upstreams::unguarded_paths;
+pub use shared_upstreams::newly_unguarded_paths;
 pub use sharing::ListenerSettings;
 pub use sources::{DEFAULT_FILE, Sources};
 pub use top_level::Settings;

@@ -205,8 +205,17 @@ fn overlaps<'a>(members: &'a [Member]) -> impl Iterator<Item = (usize, Fault)> +
     })
 }
 
+/// The paths of `guarded`'s upstream that lose their login when the apps change, each with the app that lets it through.
+pub fn newly_unguarded_paths<'a>(
+    guarded: &'a AppSettings,
+    before: &'a [Arc<AppSettings>],
+    after: &'a [Arc<AppSettings>],
+) -> BTreeSet<(&'a str, &'a str)> {
+    &unguarded_paths(guarded, after) - &unguarded_paths(guarded, before)
+}
+
 /// The paths of `guarded`'s upstream that one of `apps` lets through without its login, under whichever host name.
-pub fn unguarded_paths<'a>(guarded: &'a AppSettings, apps: &'a [Arc<AppSettings>]) -> BTreeSet<(&'a str, &'a str)> {
+fn unguarded_paths<'a>(guarded: &'a AppSettings, apps: &'a [Arc<AppSettings>]) -> BTreeSet<(&'a str, &'a str)> {
     let has_login = |app: &AppSettings| app.auth.is_some() || app.login == Some(Login::Traefik);
     let program = |app: &AppSettings| Program::of(&app.upstream.target).filter(|_| !app.has_separate_upstream);
     let Some(own) = program(guarded).filter(|_| has_login(guarded)) else { return BTreeSet::new() };

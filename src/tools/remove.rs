@@ -6,7 +6,7 @@ use super::add::SettingsFile;
 use super::manifests::{self, prune};
 use crate::kube_objects::names::{DEVICE_LABEL, INSTANCE_LABEL, PRODUCT_LABEL};
 use crate::settings::{
-    AppSettings, ClusterFlags, Files, Invalid, Outline, Problem, Settings, Sources, print, unguarded_paths,
+    AppSettings, ClusterFlags, Files, Invalid, Outline, Problem, Settings, Sources, newly_unguarded_paths, print,
 };
 use crate::text::{self, Fault};
 
@@ -51,7 +51,7 @@ impl Removal {
         }
         let app = alone.apps[0].clone();
         let opened = rest.and_then(|rest| {
-            let opened = &unguarded_paths(&app, &rest.apps) - &unguarded_paths(&app, &before.apps);
+            let opened = newly_unguarded_paths(&app, &before.apps, &rest.apps);
             opened.first().map(|&(path, other)| (path.to_owned(), other.to_owned()))
         });
         Ok(Self { app, alone, opened, bytes, lines })

@@ -11,7 +11,7 @@ use crate::policy::path::is_under;
 use crate::policy::refusal::Refusal;
 use crate::policy::router::Router;
 use crate::proxy::snapshot::App;
-use crate::settings::{AppSettings, AuthSettings, Fault, ListenerSettings, Login, Settings, unguarded_paths};
+use crate::settings::{AppSettings, AuthSettings, Fault, ListenerSettings, Login, Settings, newly_unguarded_paths};
 use crate::text;
 
 const UNTIL_APPLIED: &str = "so anyone can reach it unless its route with Traefik's login is applied already";
@@ -130,7 +130,7 @@ pub fn lost_logins(old: &Settings, new: &Settings) -> Vec<Fault> {
         }
         // An app that is still there has had its warning above, if it has lost its login.
         if by_name.get(name).is_none_or(|next| is_guarded(next)) {
-            let opened = &unguarded_paths(app, &new.apps) - &unguarded_paths(app, &old.apps);
+            let opened = newly_unguarded_paths(app, &old.apps, &new.apps);
             losses.extend(opened.iter().filter(|(_, other)| !successors.contains(other)).map(|(path, other)| {
                 format!("`{other}` asks for no login, and now reaches {path} of the upstream that `{name}` guarded")
             }));

@@ -115,9 +115,12 @@ fn agent(settings: &Settings, machine: &Machine) -> Option<Line> {
             status.device.as_ref().or_else(|| settings.apps.iter().find_map(|app| app.cluster.device.as_ref()));
         let command = join_command(&shell_word(device.map_or("NAME", String::as_str)), &shell_word(&machine.host_name));
         check.fault(problems, "Give it a new token, from where you have kubectl:").quote(&command)
-    } else if let Some(device) = status.device.as_ref().filter(|device| !stray_apps(settings, device).is_empty()) {
+    } else if let Some(device) = &status.device
+        && let apps = stray_apps(settings, device)
+        && !apps.is_empty()
+    {
         check.fault(
-            format!("the agent runs as `{device}`, which is not the cluster.device of {}", stray_apps(settings, device)),
+            format!("the agent runs as `{device}`, which is not the cluster.device of {apps}"),
             "It cannot give those apps their address. Change cluster.device back, or enroll and join under the new name.",
         )
     } else if !problems.is_empty() {
