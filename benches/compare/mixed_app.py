@@ -26,7 +26,11 @@ class YieldingWire(Wire):
                 thread.submit(transfer).result()
 
     def send(self, content: bytes | memoryview) -> None:
-        self._move(len(content), partial(super().send, content))
+        if len(content) >= MIB:
+            # The last byte frees the connection for a small request, which would wait until the idle thread had ended.
+            self._move(len(content), partial(super().send, memoryview(content)[:-1]))
+            content = content[-1:]
+        super().send(content)
 
     def expect(self, content: bytes, length: int | None = None) -> None:
         self._move(len(content) if length is None else length, partial(super().expect, content, length))
