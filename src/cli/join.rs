@@ -1,6 +1,6 @@
 //! `doorstep join`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{self, Path};
 
 use serde_json::json;
@@ -15,7 +15,6 @@ use crate::tools::command;
 use crate::tools::join::{self, SettingsChange};
 
 const EXAMPLE: &str = "kubectl doorstep enroll NAME --token | ssh PI sudo doorstep join";
-const MAX_INPUT_BYTES: u64 = 512 << 10;
 
 #[derive(clap::Args)]
 #[command(mut_arg("app", |app| app.hide(true)), mut_arg("agent_socket", |socket| socket.hide(false)))]
@@ -43,7 +42,8 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         Service { file: &file.path, socket: settings::control_socket(&Sources { file: existing, ..sources.clone() })? };
 
     let mut notes = join::hand_over(&socket, &enrollment).map_err(CommandError::failed)?;
-    let proxy = (change.bytes != file.bytes()).then(|| commit(&file, &change, &service)).transpose()?;
+    let commit = || file.write(&change.bytes).and_then(|()| service.apply_or_restore(&file, &change.bytes, false));
+    let proxy = (change.bytes != file.bytes()).then(commit).transpose().map_err(CommandError::failed)?;
     notes.extend(change.notes);
     if args.json {
         let report = json!({"device": enrollment.device, "lines": change.lines, "proxy": proxy, "notes": notes});
@@ -69,8 +69,7 @@ fn read_enrollment() -> Result<Enrollment, String> {
     if io::stdin().is_terminal() {
         return Err("it is a terminal".into());
     }
-    let mut bytes = Vec::new();
-    io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(|error| format!("it cannot be read: {error}"))?;
+    let bytes = text::read_input("-".as_ref(), 1).map_err(|error| format!("it cannot be read: {error}"))?;
     if bytes.is_empty() { Err("it is empty".into()) } else { Enrollment::parse(&text::decode_lossy(&bytes)) }
 }
 
@@ -82,13 +81,4 @@ fn agent_socket(sources: &Sources, file: &SettingsFile) -> Result<path::PathBuf,
     let named = sources.flags.get(keys::AGENT_SOCKET.name).map(Into::into).or(filed);
     path::absolute(named.unwrap_or_else(|| Path::new(DEFAULT_FOLDER).join(SOCKET)))
         .map_err(|error| CommandError::usage(format!("--agent-socket: {error}")))
-}
-
-/// Writes the file and has a running proxy read it. After a failure, the file is as it was.
-fn commit(file: &SettingsFile, change: &SettingsChange, service: &Service) -> Result<Outcome, CommandError> {
-    file.write(&change.bytes).map_err(CommandError::failed)?;
-    service.apply(false).map_err(|why| {
-        let remedy = file.restore(&change.bytes).map_or_else(|fault| fault.what, |()| "they were not changed".into());
-        CommandError::failed(Fault::new(format!("the running proxy refuses the new settings: {why}"), remedy))
-    })
 }

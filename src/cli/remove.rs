@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::output::{self, CommandError, Exit, Palette};
 use super::source::SettingsArgs;
-use crate::settings::{self, DEFAULT_FILE, Fault};
+use crate::settings::{self, DEFAULT_FILE};
 use crate::text::printable;
 use crate::tools::add::{Outcome, Service, SettingsFile};
 use crate::tools::remove::Removal;
@@ -53,7 +53,11 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         removal.check_nothing_opens().map_err(CommandError::failed)?;
     }
     let service = Service { file: path, socket: settings::control_socket(sources)? };
-    let proxy = if args.dry_run { None } else { commit(&file, &removal, &service)? };
+    if !args.dry_run {
+        file.check_writable().and_then(|()| file.write(&removal.bytes)).map_err(CommandError::failed)?;
+    }
+    let proxy = (!args.dry_run && !removal.is_last()).then(|| service.apply_or_restore(&file, &removal.bytes, false));
+    let proxy = proxy.transpose().map_err(CommandError::failed)?;
     let removed = Removed::new(&removal, &service, proxy);
     if args.json {
         output::print_report(true, &[], &removed)?;
@@ -61,21 +65,6 @@ pub fn run(args: Args) -> Result<Exit, CommandError> {
         output::print(&removed.render(args.dry_run))?;
     }
     Ok(Exit::Success)
-}
-
-/// Writes the file and has the proxy read it. After a failure, the file is as it was.
-fn commit(file: &SettingsFile, removal: &Removal, service: &Service) -> Result<Option<Outcome>, CommandError> {
-    file.check_writable().and_then(|()| file.write(&removal.bytes)).map_err(CommandError::failed)?;
-    if removal.is_last() {
-        return Ok(None);
-    }
-    service.apply(false).map(Some).map_err(|why| {
-        let remedy = match file.restore(&removal.bytes) {
-            Ok(()) => "nothing was changed".to_owned(),
-            Err(fault) => format!("the app is no longer in the file: {}", fault.what),
-        };
-        CommandError::failed(Fault::new(format!("the running proxy refuses the other settings: {why}"), remedy))
-    })
 }
 
 impl Removed {

@@ -46,12 +46,10 @@ impl Outline {
         self.0.apps.get(app)?.layer.get(key.name).map(as_flag)
     }
 
-    /// The number of the line `[defaults]`, counted from 1.
-    pub fn defaults_header(&self) -> Option<usize> {
-        let is_header = |line: &str| {
-            let name = line.split('#').next().unwrap_or_default().trim().strip_prefix('[');
-            name.is_some_and(|name| name.trim_matches([']', ' ', '"', '\'']).eq_ignore_ascii_case("defaults"))
-        };
+    /// The number of the line `[table]`, counted from 1.
+    pub fn header_line(&self, table: &str) -> Option<usize> {
+        let bare = |line: &str| line.split('#').next().unwrap_or_default().replace([' ', '\t', '"', '\''], "");
+        let is_header = |line: &str| bare(line).eq_ignore_ascii_case(&format!("[{table}]"));
         Some(self.0.source.as_ref()?.text.lines().position(is_header)? + 1)
     }
 

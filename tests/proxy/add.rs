@@ -290,7 +290,7 @@ async fn without_an_upstream_the_loopback_listeners_are_listed() {
 async fn what_the_running_proxy_refuses_is_taken_back() {
     let (proxy, taken) = (Proxy::start(&one_app(free_address())).await, RawApp::echoing());
     let flags = ["--listen", &taken.address.to_string(), "--user", "ann"];
-    refused(&proxy, &[&URL, &flags], 1, &["refuses the new app", "nothing was changed"]).await;
+    refused(&proxy, &[&URL, &flags], 1, &["refuses the new settings", "nothing was changed"]).await;
     assert_eq!(proxy.cli(&["reload"]).await.code, 0);
 }
 

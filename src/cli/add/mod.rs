@@ -101,12 +101,5 @@ fn write_settings(draft: &Draft, table: &Table, service: &Service, may_start: bo
     draft.load(table, Files::Check)?;
     let bytes = draft.bytes(table);
     draft.file.write(&bytes).map_err(CommandError::failed)?;
-    // Settings that a reload refuses would also stop the next start, and every app with it.
-    service.apply(may_start).map_err(|why| {
-        let remedy = match draft.file.restore(&bytes) {
-            Ok(()) => "nothing was changed".to_owned(),
-            Err(fault) => format!("take [apps.{}] out of the file yourself: {}", draft.name, fault.what),
-        };
-        CommandError::failed(Fault::new(format!("the running proxy refuses the new app: {why}"), remedy))
-    })
+    service.apply_or_restore(draft.file, &bytes, may_start).map_err(CommandError::failed)
 }

@@ -64,7 +64,7 @@ impl<'a> Draft<'a> {
     /// The lines are appended, but for those that belong in a table that the file has.
     pub fn bytes(&self, table: &Table) -> Vec<u8> {
         let (defaults, mut inserted) = (table.to_toml(|key| table.is_default(key)), table.lines_for_others.clone());
-        let appended = match self.outline.defaults_header().filter(|_| !defaults.is_empty()) {
+        let appended = match self.outline.header_line("defaults").filter(|_| !defaults.is_empty()) {
             Some(line) => {
                 inserted.insert(line, defaults);
                 self.lines_with(table, "")

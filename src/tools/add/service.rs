@@ -6,8 +6,9 @@ use std::process::{Command, Stdio};
 
 use serde::Serialize;
 
+use super::SettingsFile;
 use crate::control::client as control;
-use crate::settings::DEFAULT_FILE;
+use crate::settings::{DEFAULT_FILE, Fault};
 use crate::text::{self, shell_path, shell_word};
 use crate::tools::command;
 
@@ -69,6 +70,18 @@ impl Service<'_> {
             Some((_, false)) => Ok(Outcome::NotRunning),
             None => Ok(Outcome::Unknown),
         }
+    }
+
+    /// [`Self::apply`] for a file that has just been written. Settings that a reload refuses would also stop the next
+    /// start, and every app with it, so the file is then restored.
+    pub fn apply_or_restore(&self, file: &SettingsFile, written: &[u8], may_start: bool) -> Result<Outcome, Fault> {
+        self.apply(may_start).map_err(|why| {
+            let remedy = match file.restore(written) {
+                Ok(()) => "nothing was changed".to_owned(),
+                Err(fault) => format!("undo the change to the file yourself: {}", fault.what),
+            };
+            Fault::new(format!("the running proxy refuses the new settings: {why}"), remedy)
+        })
     }
 
     /// systemctl returns once the proxy listens, and says on stderr why it could not.

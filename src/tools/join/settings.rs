@@ -92,7 +92,7 @@ impl SettingsChange {
         let outline = Outline::parse(path, &self.bytes).map_err(|_| unfit_layout())?;
         let position = match table {
             None => (!outline.can_append(&keys::AGENT_SOCKET) || !outline.can_append(&keys::ALLOW_FILE)).then_some(0),
-            Some(name) => header_line(&self.bytes, name),
+            Some(name) => outline.header_line(name),
         };
         self.bytes = match position {
             Some(line) => text::insert_after_lines(&self.bytes, &[(line, lines.to_owned())].into()),
@@ -119,15 +119,6 @@ fn load_apps(path: &Path, bytes: &[u8]) -> Result<Vec<std::sync::Arc<AppSettings
     Ok(Settings::load(&sources, Files::Skip)?.apps)
 }
 
-fn numbered_lines(bytes: &[u8]) -> Vec<(usize, String)> {
-    (1..).zip(text::decode_lossy(bytes).lines().map(str::to_owned)).collect()
-}
-
-fn header_line(bytes: &[u8], table: &str) -> Option<usize> {
-    let bare = |line: &str| line.split('#').next().unwrap_or_default().replace([' ', '\t', '"', '\''], "");
-    numbered_lines(bytes).into_iter().find(|(_, line)| bare(line) == format!("[{table}]")).map(|(number, _)| number)
-}
-
 /// Takes out the line that an earlier `join` wrote, if the namespaces are no longer the same.
 fn without_stale_namespaces(bytes: &[u8], enrollment: &Enrollment) -> Vec<u8> {
     let (start, current) = (format!("{} = [", keys::CLUSTER_AGENT_NAMESPACES.name), json!(enrollment.namespaces));
@@ -135,7 +126,8 @@ fn without_stale_namespaces(bytes: &[u8], enrollment: &Enrollment) -> Vec<u8> {
         let line = line.split('#').next().unwrap_or_default().trim();
         line.starts_with(&start) && line.ends_with(']') && !line.ends_with(&current.to_string())
     };
-    let stale = numbered_lines(bytes).into_iter().filter(|(_, line)| is_stale(line)).map(|(number, _)| number);
+    let text = text::decode_lossy(bytes);
+    let stale = (1..).zip(text.lines()).filter(|(_, line)| is_stale(line)).map(|(number, _)| number);
     text::remove_lines(bytes, &BTreeSet::from_iter(stale))
 }
 
