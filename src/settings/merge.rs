@@ -25,11 +25,17 @@ pub fn merge(sources: &Sources, problems: &mut Problems) -> Result<Tables, Inval
         |path: &_| sources.draft.as_ref().map_or_else(|| file::read(path), |bytes| file::parse_bytes(path, bytes));
     let ParsedFile { source: file, top_level, defaults, apps: mut hidden_apps, errors } =
         sources.file_to_read().as_deref().map(read).transpose()?.unwrap_or_default();
+    let overrides = sources.overrides();
+    let describes_app = overrides.iter().flatten().any(|given| !given.key.is_top_level());
+    if let Some(file) = file.as_ref().filter(|_| hidden_apps.is_empty() && errors.is_empty() && !describes_app) {
+        let what = format!("{} has no app", file.path.display());
+        let remedy = "add one with `doorstep add NAME`, or write an [apps.NAME] table with listen and upstream";
+        return Err(Invalid(vec![Problem::unplaced("apps", Fault::new(what, remedy))]));
+    }
     let apps = select_apps(&mut hidden_apps, sources.app.as_deref())
         .map_err(|fault| Invalid::at(Place::Named("--app".into()), fault))?;
     problems.errors.extend(errors);
 
-    let overrides = sources.overrides();
     let only_app = apps.values().next().filter(|_| apps.len() == 1).map(|app| app.layer.clone());
     let overrides_app = |key: &KeySpec| match key.scope {
         Scope::Top => false,

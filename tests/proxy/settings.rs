@@ -146,6 +146,15 @@ fn none_undoes_what_the_file_says() {
 }
 
 #[test]
+fn a_file_without_an_app_is_one_error_unless_flags_describe_the_app() {
+    let file = "allow = '192.0.2.0/28'\n[defaults]\nidle_timeout = '5m'\n";
+    let checked = check_with(file, &[], &[]);
+    assert_eq!(checked.err.matches("error:").count(), 1, "{}", checked.err);
+    checked.fails(2, &["has no app", "doorstep add NAME"]);
+    check_with(file, &["--upstream", "9119"], &[]).fails(2, &["listen: this key is required"]);
+}
+
+#[test]
 fn each_mistake_is_named() {
     let second = |listen, upstream| format!("[apps.b]\nlisten = '{listen}'\nupstream = '{upstream}'");
     let added: [(&str, &str); 22] = [
