@@ -42,7 +42,9 @@ const AFTER_HELP: &str = "Example:
 
 Exit codes: 0 fine, 1 failure or findings, 2 wrong usage or invalid settings.";
 
+// Each command has a flag for every key, so building them all would cost `run` over a megabyte.
 #[derive(Subcommand)]
+#[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "a run makes only one value of this type")]
 enum Command {
     /// Serve. SIGHUP reloads; SIGTERM and SIGINT drain, and a second one exits at once
@@ -62,11 +64,9 @@ enum Command {
     /// Ask the running proxy for its listeners, the apps' health, counts and refused peers
     Status(running::ControlArgs),
     /// Have the running proxy read its settings again, and exit 1 if that fails
-    #[command(mut_arg("app", |app| app.hide(true)))]
-    Reload(running::ControlArgs),
+    Reload(running::WholeProxyArgs),
     /// Exit 0 if the running proxy answers
-    #[command(mut_arg("app", |app| app.hide(true)))]
-    Health(running::ControlArgs),
+    Health(running::WholeProxyArgs),
     /// Show what would happen to a request, and the headers that the app would get
     Explain(explain::Args),
     /// Add, remove or list the users in auth.users_file
@@ -103,8 +103,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Status(args) => status::run(args),
-        Command::Reload(args) => running::reload(args),
-        Command::Health(args) => running::health(args),
+        Command::Reload(args) => running::reload(args.control),
+        Command::Health(args) => running::health(args.control),
         Command::Explain(args) => explain::run(args),
         Command::User(args) => users::run(Kind::User, args),
         Command::Token(args) => users::run(Kind::Token, args),

@@ -21,6 +21,13 @@ pub struct ControlArgs {
     pub settings: SettingsArgs<false>,
 }
 
+#[derive(clap::Args)]
+#[command(mut_arg("app", |app| app.hide(true)))]
+pub struct WholeProxyArgs {
+    #[command(flatten)]
+    pub control: ControlArgs,
+}
+
 impl ControlArgs {
     /// Runs a command on the running proxy's control socket.
     pub fn ask<T>(&self, command: fn(&Path) -> io::Result<T>) -> Result<T, CommandError> {
