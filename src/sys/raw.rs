@@ -21,6 +21,8 @@ pub fn keep_buffers_warm() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
+        // hyper makes a large allocation for each request, and each one would first merge the fast bins.
+        libc::mallopt(libc::M_MXFAST, 0);
         // `release_unused` can shrink only the main arena.
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
@@ -59,7 +59,8 @@ impl Accepted {
         registry.spawn(&handle, acceptor, |registration| {
             static NEXT_ID: AtomicU64 = AtomicU64::new(1);
             let span = debug_span!("connection", id = NEXT_ID.fetch_add(1, Relaxed), app = listener.name(), %peer);
-            Interruptible::new(lease, admitted.serve(handle.clone(), registration)).instrument(span)
+            let serving = span.in_scope(|| admitted.serve(handle.clone(), registration));
+            Interruptible::new(lease, serving).instrument(span)
         });
     }
 
@@ -84,48 +85,57 @@ impl Drop for LogClose {
     }
 }
 
+/// A tunnel may last for months, so the much larger state before it is freed.
+enum Stage<F> {
+    BeforeTunnel(Pin<Box<F>>),
+    Tunnel(Box<Tunnel>),
+}
+
 impl Admitted {
-    /// Serves the connection until it ends, or until its peer has vanished.
-    #[expect(clippy::manual_async_fn, reason = "an async fn would hold each argument twice, in every quiet tunnel")]
+    /// Serves the connection until it ends, or until its peer has vanished. Every quiet tunnel holds this future, and an
+    /// async block would be half as large again.
     fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>, registration: Registration) -> impl Future<Output = ()> {
-        async move {
-            let _ = &registration;
-            debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
-            let _guards = (handle.listener().stats().connections_open.open(), LogClose);
-            handle.mailbox.set_task(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
-            // `serving` owns the socket, and keeps it open until it is done.
-            let socket = self.socket.as_raw_fd();
-            let mut serving = pin!(async {
-                // A tunnel may last for months, so it runs here, once the much larger state before it is freed.
-                if let Some(mut tunnel) = Box::pin(self.serve_until_tunnel(&handle)).await {
-                    poll_fn(|cx| tunnel.poll(cx, &handle)).await;
+        debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
+        // `stage` owns the socket, and keeps it open until it is done.
+        let socket = self.socket.as_raw_fd();
+        let mut stage = Stage::BeforeTunnel(Box::pin(self.serve_until_tunnel(handle.clone())));
+        let guards = (handle.listener().stats().connections_open.open(), LogClose, registration);
+        let (mut liveness, mut has_started) = (Liveness::default(), false);
+        poll_fn(move |cx| {
+            if let Stage::BeforeTunnel(serving) = &mut stage {
+                if !std::mem::replace(&mut has_started, true) {
+                    handle.mailbox.set_task(cx.waker().clone());
                 }
-            });
-            let mut liveness = Liveness::default();
-            poll_fn(|cx| {
-                if serving.as_mut().poll(cx).is_ready() {
+                match serving.as_mut().poll(cx) {
+                    Poll::Ready(Some(tunnel)) => stage = Stage::Tunnel(tunnel),
+                    Poll::Ready(None) => return Poll::Ready(()),
+                    Poll::Pending => {}
+                }
+            }
+            if let Stage::Tunnel(tunnel) = &mut stage
+                && tunnel.poll(cx, &handle).is_ready()
+            {
+                return Poll::Ready(());
+            }
+            let _ = &guards;
+            let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
+            info.inspect(|&info| handle.lease.note_progress(liveness.bytes_taken(info).into()));
+            match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
+                Some(Finding::Vanished) => {
+                    debug!("the peer has acknowledged nothing for two minutes");
                     return Poll::Ready(());
                 }
-                let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
-                info.inspect(|&info| handle.lease.note_progress(liveness.bytes_taken(info).into()));
-                match info.map(|info| liveness.observe(info, std::time::Instant::now())) {
-                    Some(Finding::Vanished) => {
-                        debug!("the peer has acknowledged nothing for two minutes");
-                        return Poll::Ready(());
-                    }
-                    Some(Finding::NothingToSend) => {}
-                    Some(Finding::Undecided) | None => handle.note_activity(),
-                }
-                Poll::Pending
-            })
-            .await;
-        }
+                Some(Finding::NothingToSend) => {}
+                Some(Finding::Undecided) | None => handle.note_activity(),
+            }
+            Poll::Pending
+        })
     }
 
-    async fn serve_until_tunnel(self: Box<Self>, handle: &Arc<ConnectionHandle>) -> Option<Box<Tunnel>> {
+    async fn serve_until_tunnel(self: Box<Self>, handle: Arc<ConnectionHandle>) -> Option<Box<Tunnel>> {
         let Self { socket, permit, direct, since } = *self;
         let stream = Stream::tcp(TcpStream::from_std(socket).ok()?);
-        let Secured { stream, proxied } = handshake::run(stream, handle, since).await?;
+        let Secured { stream, proxied } = handshake::run(stream, &handle, since).await?;
         if let Some(certificate) = stream.peer_certificate() {
             handle.client_certificate.get_or_init(|| certificate.into());
         }
@@ -139,8 +149,8 @@ impl Admitted {
         let caller = Caller { permit, proxy_source, local: direct.destination, is_tls: stream.is_tls() };
         let mode = handle.listener().mode;
         let tunnel = match mode {
-            Mode::Http => server::serve(stream, Downstream::new(handle.clone(), caller), since).await,
-            Mode::Tcp => Box::pin(Tunnel::open(handle, stream, &caller, direct, proxied)).await,
+            Mode::Http => server::serve(stream, Downstream::new(handle, caller), since).await,
+            Mode::Tcp => Box::pin(Tunnel::open(&handle, stream, &caller, direct, proxied)).await,
         };
         tunnel.map(Box::new)
     }

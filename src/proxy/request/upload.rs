@@ -205,6 +205,12 @@ impl UploadTask {
         state.relay.is_some() && !state.is_blocked()
     }
 
+    /// Whether the relay takes over after the next chunk that hyper reads.
+    pub fn is_due_for_relay(&self) -> bool {
+        let state = lock(&self.0.state);
+        state.may_relay && state.end.is_none()
+    }
+
     /// Lets the upload go on without the peer's stream. One that the relay has taken over cannot, and ends.
     pub fn spawn(self) {
         tokio::spawn(poll_fn(move |cx| self.poll(cx, None)));

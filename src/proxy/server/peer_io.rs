@@ -18,6 +18,9 @@ use crate::proxy::hyper_compat::small_frames::MAX_UNREPORTED;
 use crate::proxy::request::{PeerSocket, UploadTask};
 use crate::proxy::stream::Stream;
 
+/// hyper keeps its buffer until the upload ends, and the pages that no read has touched take no memory.
+const READ_BEFORE_RELAY: usize = 512;
+
 pub struct PeerIo<'a> {
     pub stream: &'a mut Stream,
     pub deadlines: &'a mut Deadlines,
@@ -170,8 +173,12 @@ impl AsyncRead for PeerIo<'_> {
             return Poll::Pending;
         }
         let is_counted = !this.stream.unread().is_empty();
-        // HTTP/2's buffer for frames has a fixed size.
-        let limit = if this.frames.is_some() { usize::MAX } else { this.read_size.limit() };
+        let limit = match &this.upload {
+            // HTTP/2's buffer for frames has a fixed size.
+            _ if this.frames.is_some() => usize::MAX,
+            Some(upload) if upload.is_due_for_relay() => READ_BEFORE_RELAY,
+            _ => this.read_size.limit(),
+        };
         let before = buf.filled().len();
         let polled = Pin::new(&mut (&mut *this.stream).take(limit as u64)).poll_read(cx, buf);
         this.is_reading = polled.is_pending();

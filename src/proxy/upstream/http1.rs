@@ -169,7 +169,13 @@ impl Client {
             return false;
         }
         // A task that has used up its turn would be told `Pending` without a look at the socket.
-        let read = pin!(unconstrained(poll_fn(|cx| stream.poll_read_ahead(cx, 1))));
+        let read = pin!(unconstrained(poll_fn(|cx| {
+            // TLS may have read ahead of us.
+            if !stream.is_tls() && stream.poll_readable(cx).is_pending() {
+                return Poll::Pending;
+            }
+            stream.poll_read_ahead(cx, 1)
+        })));
         read.poll(&mut Context::from_waker(Waker::noop())).is_pending()
     }
 
