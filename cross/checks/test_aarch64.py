@@ -33,11 +33,14 @@ def cross_build(tmp_path_factory):
     }
     run("rustup", "toolchain", "link", "rust", TOOLS / "rust", env=environment)
 
+    # A folder of its own, since .ci/full builds the release files for this target at the same time.
+    target = CHECKOUT / "target/cross"
+
     def build(*options):
-        arguments = ["build", *options, "--target", TARGET, "--locked", "--offline"]
+        arguments = ["build", *options, "--target", TARGET, "--target-dir", target, "--locked", "--offline"]
         done = run(TOOLS / "cross/bin/cross", *arguments, env=environment, cwd=CHECKOUT, timeout=BUILD_TIMEOUT)
         assert "Falling back" not in done.stdout + done.stderr, done.stderr
-        return CHECKOUT / "target" / TARGET
+        return target / TARGET
 
     return build
 

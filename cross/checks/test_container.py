@@ -1,6 +1,7 @@
-"""The Dockerfile, built from this checkout, and its images under podman."""
+"""The Dockerfiles, built from this checkout, and their images under podman."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -25,10 +26,11 @@ def podman(tmp_path_factory):
     volumes = [f"--volume={folder}:{folder}" for folder in (TOOLS / "rust", CARGO_HOME, target)]
     # A chroot, because a build cannot be told to do without cgroups as a container can.
     options = f"--format=docker --isolation=chroot --pull=never --layers=false --build-arg=BUILDER={STAND_IN}".split()
-    for architecture in ARCHITECTURES:
+    images = [(architecture, architecture, "Dockerfile") for architecture in ARCHITECTURES]
+    for tag, architecture, file in [("agent", "amd64", "cross/agent.Dockerfile"), *images]:
         # With --platform, podman 4.3 would want the builder for that architecture too.
         platform = [f"--build-arg=TARGETARCH={architecture}", f"--build-arg=TARGETPLATFORM=linux/{architecture}"]
-        podman("build", *options, *volumes, *platform, f"--tag={architecture}", CHECKOUT)
+        podman("build", *options, *volumes, *platform, f"--tag={tag}", f"--file={CHECKOUT / file}", CHECKOUT)
     return podman
 
 
@@ -62,9 +64,9 @@ def state(podman, name="proxy"):
     return json.loads(podman("container", "inspect", name).stdout)[0]["State"]
 
 
-def assert_unprivileged(pid):
+def assert_unprivileged(pid, user="65532"):
     status = dict(re.findall(r"(\w+):\s+(\w+)", Path(f"/proc/{pid}/status").read_text()))
-    assert (status["Uid"], int(status["CapBnd"], 16), status["NoNewPrivs"]) == ("65532", 0, "1")
+    assert (status["Uid"], int(status["CapBnd"], 16), status["NoNewPrivs"]) == (user, 0, "1")
     assert re.search(r"(?m)^\S+ / \S+ ro,", Path(f"/proc/{pid}/mounts").read_text())
 
 
@@ -127,3 +129,16 @@ def test_the_compose_example_runs(podman, lab, tmp_path):
     assert_unprivileged(state(podman, "example_doorstep_1")["Pid"])
     assert_served(lab.node, host="dashboard.example.org")
     assert_refused(lab.stranger)
+
+
+def test_the_agent_waits_for_a_join_and_stops_on_sigterm(podman, lab, tmp_path):
+    folder = tmp_path / "agent"
+    folder.mkdir()
+    os.chown(folder, 65533, 65532)
+    argv = ["podman", "run", "--detach", "--name=agent", "--pull=never", "--network=host", "--cap-drop=all"]
+    argv += ["--read-only", "--security-opt=no-new-privileges", f"--volume={folder}:/var/lib/doorstep-agent", "agent"]
+    run(*entering(lab.pi), *argv, env=podman.environment)
+    wait_for("the agent's socket", (folder / "agent.sock").exists)
+    assert_unprivileged(state(podman, "agent")["Pid"], user="65533")
+    podman("stop", "--time=10", "agent")
+    assert state(podman, "agent")["ExitCode"] == 0
