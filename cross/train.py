@@ -50,7 +50,7 @@ def settings(ports: dict[str, int]) -> str:
         f'[apps.{name}]\nlisten = "{LOOPBACK}:{ports[listener]}"\nupstream = "{LOOPBACK}:{app}"\n{keys}\n'
         for name, (listener, app, keys) in apps.items()
     )
-    return f'allow = "{LOOPBACK}"\nlog_level = "error"\n' + "".join(tables)
+    return f'allow = ["{LOOPBACK}", "192.0.2.0/28"]\n' + "".join(tables)
 
 
 @contextmanager

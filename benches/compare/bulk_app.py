@@ -8,10 +8,22 @@ from contextlib import suppress
 from compare.job import EXPECTED_AT_APP, KIB, LOOPBACK, SMALL_BODY, BenchmarkError
 from compare.wire import PAYLOAD, WEBSOCKET_ACCEPT, WEBSOCKET_DOWN, WEBSOCKET_UP, Wire, head, narrow
 
+RESPONSE_HEADERS = {
+    "Server": "bulk-app",
+    "Date": "Thu, 01 Jan 2026 00:00:00 GMT",
+    "Content-Type": "application/octet-stream",
+    "Connection": "keep-alive",
+}
+
 
 def respond(wire: Wire, status: str, body: bytes | memoryview) -> None:
-    wire.send(head(f"HTTP/1.1 {status}", {"Content-Type": "application/octet-stream", "Content-Length": len(body)}))
-    wire.send(body)
+    """As most servers do, it sends a small body in one write with the head."""
+    start = head(f"HTTP/1.1 {status}", {**RESPONSE_HEADERS, "Content-Length": len(body)})
+    if len(body) <= len(SMALL_BODY):
+        wire.send(start + body)
+    else:
+        wire.send(start)
+        wire.send(body)
 
 
 def serve_websocket(wire: Wire) -> None:
