@@ -16,7 +16,7 @@ from pathlib import Path
 
 from compare import proxies, report
 from compare.job import BenchmarkError, require
-from compare.processes import CORES, LOAD_CORE
+from compare.processes import CORES, LOAD_CORE, program
 from compare.proxies import Proxy
 from compare.results import BASELINE, RELEASE, SUBJECT, Result
 from compare.rounds import run_row
@@ -103,6 +103,13 @@ def choose_proxies(options: argparse.Namespace) -> dict[str, tuple[Proxy, str, s
     return ours | {name: PEERS[name] for name in options.proxies if name != SUBJECT}
 
 
+def evict_from_page_cache(path: str) -> None:
+    """A file that was just written is cached in larger pieces than one that was read, and that raises PSS."""
+    with open(program(path), "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def save(results: Sequence[Result], conditions: dict[str, object], folder: Path) -> None:
     (folder / "results.json").write_text(json.dumps(report.as_json(results, conditions), indent=2) + "\n")
     (folder / "results.md").write_text(report.as_markdown(results), encoding="utf-8")
@@ -111,6 +118,8 @@ def save(results: Sequence[Result], conditions: dict[str, object], folder: Path)
 def benchmark(options: argparse.Namespace) -> None:
     require(len(CORES) > 1, "the benchmark needs two cores: one for the proxy and one for the load")
     chosen = choose_proxies(options)
+    for _, path, _ in chosen.values():
+        evict_from_page_cache(path)
     conditions: dict[str, object] = {
         "machine": report.describe_machine(),
         "versions": {name: report.version(path, flag) for name, (_, path, flag) in chosen.items()},
