@@ -42,7 +42,7 @@ const AFTER_HELP: &str = "Example:
 
 Exit codes: 0 fine, 1 failure or findings, 2 wrong usage or invalid settings.";
 
-// Each command has a flag for every key, so building them all would cost `run` over a megabyte.
+// `defer` builds only the chosen command's flags. All of them would take over a megabyte of memory.
 #[derive(Subcommand)]
 #[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "a run makes only one value of this type")]

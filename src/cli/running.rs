@@ -21,6 +21,7 @@ pub struct ControlArgs {
     pub settings: SettingsArgs<false>,
 }
 
+// For the commands to which `--app` makes no difference. clap would show a doc comment as their help.
 #[derive(clap::Args)]
 #[command(mut_arg("app", |app| app.hide(true)))]
 pub struct WholeProxyArgs {

@@ -58,7 +58,7 @@ impl FileArgs {
         match (&self.file, Settings::load(&self.settings.sources, Files::Skip)) {
             (Some(path), settings) => Ok((path.clone(), settings.ok())),
             (None, Ok(settings)) => Ok((named_file(kind, &settings)?, Some(settings))),
-            // Errors without a source come from the placeholder app of settings that have none.
+            // Only settings without an app give errors that name a key and have no source.
             (None, Err(invalid))
                 if invalid.0.iter().all(|problem| !problem.key.is_empty() && problem.to_notice().source.is_none()) =>
             {

@@ -25,16 +25,19 @@ pub fn merge(sources: &Sources, problems: &mut Problems) -> Result<Tables, Inval
         |path: &_| sources.draft.as_ref().map_or_else(|| file::read(path), |bytes| file::parse_bytes(path, bytes));
     let ParsedFile { source: file, top_level, defaults, apps: mut hidden_apps, errors } =
         sources.file_to_read().as_deref().map(read).transpose()?.unwrap_or_default();
+    problems.errors.extend(errors);
+    sources.check_variable_names(problems);
     let overrides = sources.overrides();
     let describes_app = overrides.iter().flatten().any(|given| !given.key.is_top_level());
-    if let Some(file) = file.as_ref().filter(|_| hidden_apps.is_empty() && errors.is_empty() && !describes_app) {
+    // A misspelt key or variable may be why there is no app.
+    let has_mistakes = !problems.errors.is_empty() || !problems.warnings.is_empty();
+    if let Some(file) = file.as_ref().filter(|_| hidden_apps.is_empty() && !describes_app && !has_mistakes) {
         let what = format!("{} has no app", file.path.display());
         let remedy = "add one with `doorstep add NAME`, or write an [apps.NAME] table with listen and upstream";
         return Err(Invalid(vec![Problem::unplaced("apps", Fault::new(what, remedy))]));
     }
     let apps = select_apps(&mut hidden_apps, sources.app.as_deref())
         .map_err(|fault| Invalid::at(Place::Named("--app".into()), fault))?;
-    problems.errors.extend(errors);
 
     let only_app = apps.values().next().filter(|_| apps.len() == 1).map(|app| app.layer.clone());
     let overrides_app = |key: &KeySpec| match key.scope {
@@ -48,7 +51,6 @@ pub fn merge(sources: &Sources, problems: &mut Problems) -> Result<Tables, Inval
             Fault::new("the file has several apps", format!("pick one with --app: {}", text::list(apps.keys())));
         problems.errors.push(Problem { place: Place::Named(given.name.clone()), key: given.key.name.into(), fault });
     }
-    sources.check_variable_names(problems);
     if file.is_none() && file::read(DEFAULT_FILE.as_ref()).is_ok_and(|skipped| skipped.sets_any_key()) {
         let what = format!("{DEFAULT_FILE} is not read, since listen and upstream are both given");
         problems.warnings.push(Fault::new(what, "name it with --config to use it too").into());

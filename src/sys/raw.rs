@@ -21,7 +21,7 @@ pub fn keep_buffers_warm() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
-        // hyper makes a large allocation for each request, and each one would first merge the fast bins.
+        // Turns off the lists of small free blocks, which glibc would merge at each request's large allocation.
         libc::mallopt(libc::M_MXFAST, 0);
         // `release_unused` can shrink only the main arena.
         libc::mallopt(libc::M_ARENA_MAX, 1);

@@ -152,6 +152,7 @@ fn a_file_without_an_app_is_one_error_unless_flags_describe_the_app() {
     assert_eq!(checked.err.matches("error:").count(), 1, "{}", checked.err);
     checked.fails(2, &["has no app", "doorstep add NAME"]);
     check_with(file, &["--upstream", "9119"], &[]).fails(2, &["listen: this key is required"]);
+    check_with(file, &[], &[("DOORSTEP_LISTN", "eth0:9119")]).fails(2, &["DOORSTEP_LISTN"]);
 }
 
 #[test]

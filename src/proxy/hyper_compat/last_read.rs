@@ -1,6 +1,6 @@
 //! hyper's server does not say how much of a request's body it still holds, and the relay may take over only when that
 //! is nothing. A chunk that ends at the very address where the latest read ended proves it. If hyper ever copied its
-//! chunks, no proof would be found, and bodies would stay in hyper.
+//! chunks, no proof would be found, and large uploads would stay in hyper, in small reads.
 //!
 //! Needed by `a_large_upload_is_spliced`.
 

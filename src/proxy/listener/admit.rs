@@ -93,7 +93,7 @@ enum Stage<F> {
 
 impl Admitted {
     /// Serves the connection until it ends, or until its peer has vanished. Every quiet tunnel holds this future, and an
-    /// async block would be half as large again.
+    /// async block would be about 50% larger.
     fn serve(self: Box<Self>, handle: Arc<ConnectionHandle>, registration: Registration) -> impl Future<Output = ()> {
         debug!(from = %self.direct.source, to = %self.direct.destination, rule = %self.permit.rule(), "accepted");
         // `stage` owns the socket, and keeps it open until it is done.
@@ -117,6 +117,7 @@ impl Admitted {
             {
                 return Poll::Ready(());
             }
+            // This keeps the guards until the task ends. As the last capture, they are dropped after the socket.
             let _ = &guards;
             let info = handle.take_liveness_check().then(|| raw::tcp_info(socket)).flatten();
             info.inspect(|&info| handle.lease.note_progress(liveness.bytes_taken(info).into()));

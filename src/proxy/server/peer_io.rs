@@ -18,7 +18,8 @@ use crate::proxy::hyper_compat::small_frames::MAX_UNREPORTED;
 use crate::proxy::request::{PeerSocket, UploadTask};
 use crate::proxy::stream::Stream;
 
-/// hyper keeps its buffer until the upload ends, and the pages that no read has touched take no memory.
+/// A large upload's one read through hyper is this small, so that most pages of hyper's buffer stay untouched and take no
+/// memory while the upload lasts.
 const READ_BEFORE_RELAY: usize = 512;
 
 pub struct PeerIo<'a> {

@@ -170,7 +170,7 @@ impl Client {
         }
         // A task that has used up its turn would be told `Pending` without a look at the socket.
         let read = pin!(unconstrained(poll_fn(|cx| {
-            // TLS may have read ahead of us.
+            // A plain socket's readiness is enough, and costs less than a read. TLS may hold bytes of its own.
             if !stream.is_tls() && stream.poll_readable(cx).is_pending() {
                 return Poll::Pending;
             }
