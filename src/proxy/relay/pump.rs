@@ -40,6 +40,8 @@ pub struct Pump {
     /// The most unsent bytes that the receiver's socket takes during a splice.
     max_unsent: u32,
     is_bulk: bool,
+    /// A tunnel reads its short messages. A body only peeks, so that its bytes stay in the kernel while it is blocked.
+    is_tunnel: bool,
     is_blocked: bool,
     /// The source has paused, and the receiver's socket still holds more than its usual bound.
     is_settling: bool,
@@ -48,7 +50,7 @@ pub struct Pump {
 impl Pump {
     /// Runs until the source closes.
     pub fn endless() -> Self {
-        Self { is_bulk: false, ..Self::exactly(u64::MAX) }
+        Self { is_bulk: false, is_tunnel: true, ..Self::exactly(u64::MAX) }
     }
 
     /// Never takes a byte beyond `length`, so whatever follows stays in the source.
@@ -60,6 +62,7 @@ impl Pump {
             pipe_timer: None,
             max_unsent: MAX_UNSENT_SPLICED,
             is_bulk: true,
+            is_tunnel: false,
             is_blocked: false,
             is_settling: false,
         }
@@ -173,7 +176,7 @@ impl Pump {
             count
         } else if !from.is_bare() {
             ready!(self.poll_copy_buffered(cx, from, to, most))?
-        } else if self.is_bulk {
+        } else if self.is_bulk || !self.is_tunnel {
             ready!(self.poll_copy_peeked(cx, from, to, most))?
         } else {
             ready!(self.poll_copy_small(cx, from, to, most))?
@@ -245,5 +248,31 @@ impl Pump {
         let count = ready!(written).ok().filter(|&count| count > 0).ok_or(PumpEnd::WriteFailed)?;
         self.written += count as u64;
         Poll::Ready(Ok(count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::UnixStream;
+
+    use super::*;
+    use crate::proxy::budget::{Budget, Share};
+
+    #[tokio::test]
+    async fn a_blocked_body_that_came_in_small_pieces_holds_none_of_them() {
+        let ((mut sender, from), (to, _receiver)) = (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+        to.writable().await.unwrap();
+        let (mut from, mut to) = (Stream::unix(from), Stream::unix(to));
+        let (mut pump, pipes) = (Pump::exactly(1 << 30), Pipes::new(Share::new(Budget::new(), "app")));
+        while !pump.is_blocked() {
+            sender.write_all(&[0; 1000]).await.unwrap();
+            tokio::task::yield_now().await;
+            assert!(poll_fn(|cx| Poll::Ready(pump.poll(cx, &mut from, &mut to, &pipes))).await.is_pending());
+        }
+        assert!(pump.take_written() > 10_000);
+        assert_eq!(from.unread().len(), 0);
     }
 }
