@@ -13,7 +13,7 @@ from compare.mutual_tls import AES, CHACHA20
 from compare.wire import Wire
 
 STEADY_ROUNDS = 1
-"""For the rows that weigh thousands of connections, whose samples agree to within about 2%."""
+"""For the rows that weigh thousands of connections, whose samples take long and vary little."""
 
 
 @dataclass(frozen=True)
